@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+from jaxtyping import install_import_hook
+
+# Check the libraries' shape annotations at run time. Kernels are left to their own compilers.
+CHECKED = [
+    f"{file.parent.name}.{file.stem}"
+    for package in ("diffnet", "hmm", "manifold", "seqbatch", "tracking")
+    for file in (Path(__file__).parents[1] / package).glob("[a-z]*.py")
+]
+install_import_hook(CHECKED, "beartype.beartype")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def device(request):
+    return torch.device(request.param)
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    """The folder that holds real corpora: avletters, miracl and so on."""
+    if not os.environ.get("DIFFNET_DATA"):
+        pytest.skip("set DIFFNET_DATA to a folder of real corpora")
+    return Path(os.environ["DIFFNET_DATA"])
