@@ -1,0 +1,41 @@
+"""Refusals of malformed batches.
+
+Checks of values wait for the device once a call. A compiled graph cannot branch on values, so
+`torch.compile` skips them.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+
+def check_lengths(lengths: Tensor, batch: int, frames: int) -> None:
+    """Refuse lengths that are not one whole number from 0 to `frames` for each sequence."""
+    if lengths.is_floating_point() or lengths.shape[-1:] != (batch,):
+        raise ValueError(
+            f"lengths must hold a whole number for each of the {batch} sequences, "
+            f"not {lengths.dtype} of shape {tuple(lengths.shape)}"
+        )
+    if torch.compiler.is_compiling():
+        return
+    wrong = (lengths < 0) | (lengths > frames)
+    if wrong.any():
+        index = wrong.nonzero()[0].tolist()
+        raise ValueError(
+            f"sequence {index[-1]} has length {int(lengths[tuple(index)])}, "
+            f"but the batch has {frames} frames"
+        )
+
+
+def check_finite(x: Tensor, name: str = "x") -> None:
+    """Refuse a NaN or an infinity in `(..., batch, frames, features)`. Clear any padding first."""
+    # One sum is much cheaper than a test of each element, and is finite whenever all is well.
+    if torch.compiler.is_compiling() or math.isfinite(x.detach().sum().item()):
+        return
+    wrong = ~x.isfinite()
+    if wrong.any():
+        index = wrong.nonzero()[0].tolist()
+        raise ValueError(
+            f"{name} is {x[tuple(index)].item()} in sequence {index[-3]}, at frame {index[-2]}"
+        )
