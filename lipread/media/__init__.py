@@ -1,0 +1,18 @@
+"""Frames from videos, folders and image files, streamed one at a time."""
+
+from lipread.media.frame import MAX_FRAMES, MAX_PIXELS, MAX_SECONDS, Frame
+from lipread.media.images import IMAGE_SUFFIXES, frame_files, read_images
+from lipread.media.reading import read_frames
+from lipread.media.video import VIDEO_SUFFIXES
+
+__all__ = [
+    "IMAGE_SUFFIXES",
+    "MAX_FRAMES",
+    "MAX_PIXELS",
+    "MAX_SECONDS",
+    "VIDEO_SUFFIXES",
+    "Frame",
+    "frame_files",
+    "read_frames",
+    "read_images",
+]
