@@ -1,0 +1,83 @@
+"""The settings that every fused kernel must work in, as functions that tests call."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from torch.utils.data import DataLoader
+
+ROOT = Path(__file__).parents[2]
+INTERPRETING = os.environ.get("TRITON_INTERPRET") == "1"
+
+
+def run_python(*arguments, cwd=ROOT, **environment):
+    """Run Python with more environment variables, and return what it printed."""
+    result = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def pass_in_interpreter(file):
+    """Run a test file again under Triton's interpreter, which is chosen when Triton is imported.
+
+    Only the tests with "interpreted" in their name run. Mark them `interpreted`.
+    """
+    pytest.importorskip("triton")
+    output = run_python("-m", "pytest", "-q", file, "-k", "interpreted", TRITON_INTERPRET="1")
+    assert " passed" in output
+    assert "skipped" not in output
+
+
+interpreted = pytest.mark.skipif(not INTERPRETING, reason="runs in a subprocess, interpreted")
+
+
+def compile_for_gpu(kernel, capability, types, constants):
+    """Compile a Triton kernel for sm_`capability` with no GPU.
+
+    `types` maps arguments to Triton types such as "*fp32". The rest are constants or int32.
+    """
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    signature = {
+        name: "constexpr" if name in constants else types.get(name, "i32")
+        for name in kernel.arg_names
+    }
+    source = triton.compiler.ASTSource(kernel, signature, constants)
+    return triton.compile(source, target=GPUTarget("cuda", capability, 32))
+
+
+def in_forked_workers(job):
+    """The results of `job()` in two forked DataLoader workers."""
+    loader = DataLoader(
+        range(2),
+        num_workers=2,
+        collate_fn=lambda _: job(),
+        multiprocessing_context="fork",
+        timeout=120,
+    )
+    return list(loader)
+
+
+def run_from_read_only_install(folder, packages, code):
+    """Run `code` against copies of `packages`, with nowhere to keep compiled kernels."""
+    for package in packages:
+        shutil.copytree(ROOT / package, folder / package, ignore=lambda *_: ["__pycache__"])
+    # Permissions do not stop root, so put files where the cache folders would have to be.
+    for module in list(folder.rglob("__init__.py")):
+        (module.parent / "__pycache__").touch()
+    (folder / "home").touch()
+    home = str(folder / "home")
+    check = f"import {packages[0]}; assert {packages[0]}.__file__.startswith({str(folder)!r})\n"
+    return run_python(
+        "-c", check + code, cwd=folder, HOME=home, XDG_CACHE_HOME=home, NUMBA_CACHE_DIR=""
+    )
