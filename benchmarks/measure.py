@@ -1,5 +1,6 @@
 """Timing, peak memory and tables, for all the benchmarks."""
 
+import os
 import platform
 import statistics
 import time
@@ -50,6 +51,7 @@ def peak_tensor_bytes(job: Job, device: str = "cpu") -> int:
         before = torch.cuda.memory_allocated()
         job()
         return torch.cuda.max_memory_allocated() - before
+    os.environ.setdefault("KINETO_LOG_LEVEL", "99")  # the profiler logs each start and stop
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as trace:
         job()
     assert trace.profiler is not None

@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import settings
 from jaxtyping import install_import_hook
+from support import shapes
 
 # Check the libraries' shape annotations at run time. Kernels are left to their own compilers.
 CHECKED = [
@@ -12,7 +13,7 @@ CHECKED = [
     for package in ("diffnet", "hmm", "manifold", "seqbatch", "tracking")
     for file in (Path(__file__).parents[1] / package).glob("[a-z]*.py")
 ]
-install_import_hook(CHECKED, "beartype.beartype")
+install_import_hook(CHECKED, f"{shapes.__name__}.checked")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -1,0 +1,123 @@
+"""Eq. 18 by Monte Carlo EM.
+
+Given weighted hidden paths, the drift is a ridge regression on (1, sigmoid(X)). Its objective is
+quadratic, so one Newton step along eq. 15 reaches the maximum.
+"""
+
+from collections.abc import Iterable
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from diffnet.initial import LearnedStart
+from diffnet.network import DiffusionNetwork, Lengths, Observations, Times
+from diffnet.statistics import Batch, Moments, Statistics, gather
+
+
+def fit_em(
+    net: DiffusionNetwork,
+    x: Observations,
+    lengths: Lengths = None,
+    times: Times = None,
+    paths: int = 20,
+    *,
+    prior: float = 1.0,
+    rounds: int = 10,
+    generator: torch.Generator | None = None,
+) -> Float[Tensor, "rounds ..."]:
+    """Fit each network to its sequences, and return its eq. 18 at the start of each round.
+
+    `prior` is α. The dispersion and the initial distribution are fitted too, if they are learned.
+    """
+    if rounds < 1:
+        raise ValueError(f"rounds must be at least 1, not {rounds}")
+    batches = [Batch(x, lengths, times)]
+    return torch.stack([em_round(net, batches, paths, prior, generator) for _ in range(rounds)])
+
+
+@torch.no_grad()
+def em_round(
+    net: DiffusionNetwork,
+    batches: Iterable[Batch],
+    paths: int = 20,
+    prior: float = 1.0,
+    generator: torch.Generator | None = None,
+) -> Float[Tensor, "..."]:
+    """One round over batches that need not fit in memory together. Returns eq. 18 before it."""
+    if prior < 0:
+        raise ValueError(f"prior must not be negative, not {prior}")
+    total = None
+    with net.full_precision():
+        for batch in batches:
+            statistics = gather(net, batch, paths, generator)
+            total = statistics if total is None else total.merge(statistics)
+    if total is None:
+        raise ValueError("there are no batches to fit")
+    objective = total.log_prob.to(net.bias).view(net.batch_shape) + net.log_prior(prior)
+    _maximise(net, total, prior)
+    return objective
+
+
+def _maximise(net: DiffusionNetwork, total: Statistics, prior: float) -> None:
+    hidden, nodes = net.hidden, net.hidden + net.observed
+    drift = (
+        torch.cat([net.bias[..., None], net.connections()], -1).double().view(-1, nodes, nodes + 1)
+    )
+    sigma = net.dispersion.double().view(-1, net.observed, 1)
+
+    # The statistics of the observed rows are in units of σ.
+    used = nodes + 1 if net.lateral else hidden + 1
+    gram, gradient = total.gram[:, :used, :used], total.gradient[:, hidden:, :used]
+    rows = drift[:, hidden:, :used]
+    change = _ridge_step(gradient - prior * sigma * rows, gram, prior * sigma.square())
+    rows += sigma * change
+    if net.learns_dispersion:
+        squares = total.squares - (change * (2 * gradient - change @ gram)).sum(-1)
+        _fit_dispersion(net, squares.clamp(min=0) * sigma.squeeze(-1).square(), total.increments)
+
+    if hidden and net.learns_hidden_drift:
+        # Along the principal axes of their noise, the hidden nodes have a σ each too.
+        matrix = net.hidden_dispersion.double()
+        variances, axes = torch.linalg.eigh(matrix @ matrix.mT)
+        slope = variances[:, None] * (axes.mT @ (total.gradient - prior * drift)[:, :hidden])
+        drift[:, :hidden] += axes @ _ridge_step(
+            slope, total.hidden_gram, prior * variances[:, None]
+        )
+
+    net.bias.copy_(drift[..., 0].view_as(net.bias))
+    net.weight.copy_(drift[..., 1:].reshape_as(net.weight))
+    if isinstance(net.observed_start, LearnedStart):
+        _fit_start(net.observed_start, total.first_frames, total.frames.pooled().variance())
+    if isinstance(net.hidden_start, LearnedStart):
+        _fit_start(net.hidden_start, total.first_hidden, drift.new_ones(()))
+
+
+def _ridge_step(slope: Tensor, gram: Tensor, ridge: Tensor) -> Tensor:
+    """Each row of `slope` times the inverse of (gram + that row's ridge · I)."""
+    values, vectors = torch.linalg.eigh(gram)
+    # A float32 Gram matrix says nothing about directions this weak: step along them gently.
+    values = values.maximum(1e-6 * values[:, -1:]).clamp(min=1e-30)
+    return (slope @ vectors / (values[:, None] + ridge)) @ vectors.mT
+
+
+def _fit_dispersion(net: DiffusionNetwork, squares: Tensor, increments: Moments) -> None:
+    count, typical = increments.weight, increments.pooled().variance()
+    if net.log_dispersion.ndim == 1:
+        squares, count = squares.sum(0), count.sum(0)
+    _fit_scale(net.log_dispersion, squares, count, typical)
+
+
+def _fit_start(start: LearnedStart, states: Moments, typical: Tensor) -> None:
+    mean = states.mean().where(states.weight > 0, start.mean.view_as(states.total))
+    start.mean.copy_(mean.view_as(start.mean))
+    _fit_scale(start.log_scale, states.variance() * states.weight, states.weight, typical)
+
+
+def _fit_scale(log_scale: Tensor, squares: Tensor, count: Tensor, typical: Tensor) -> None:
+    """One extra sample of `typical` variance keeps a scale from collapsing, in any units.
+
+    A feature that never varies says nothing about its scale, which stays as it is.
+    """
+    fitted = ((squares + typical) / (count + 1)).log().view_as(log_scale) / 2
+    log_scale.copy_(fitted.where(typical > 0, log_scale))

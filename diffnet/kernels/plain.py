@@ -1,0 +1,67 @@
+"""The recursion as a plain torch loop: its definition, and the path for devices with no kernel."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from diffnet.kernels import Recursion, Rollout, keyed_noise
+from seqbatch import frame_mask
+
+
+def draw_noise(r: Recursion, paths: int) -> Tensor:
+    """The noise that a kernel would draw, `(M, S, paths, K)`."""
+    steps, sources = r.drive.shape[1], r.dispersion.shape[1]
+    noise = keyed_noise(r.seed, r.keys, 0, steps, paths * sources)
+    return noise.unflatten(-1, (paths, sources)).to(r.drive.dtype)
+
+
+def hidden_paths(r: Recursion, noise: Tensor) -> Tensor:
+    """Eq. 7: the hidden nodes, with the observed ones held to the data. `(M, S + 1, paths, H)`."""
+    decay, gain, spread, _ = _repeat(r.steps, r)[..., None, None].unbind(2)
+    recurrent = _for_each_sequence(r.recurrent, r)
+    states = [_repeat(r.start, r).expand(-1, noise.shape[2], -1)]
+    for t in range(noise.shape[1]):
+        drift = r.drive[:, t, None] + states[t].sigmoid() @ recurrent.mT
+        shock = noise[:, t] @ r.dispersion.mT
+        states.append(decay[:, t] * states[t] + gain[:, t] * drift + spread[:, t] * shock)
+    return torch.stack(states, dim=1)
+
+
+def weigh_paths(r: Recursion, noise: Tensor) -> Rollout:
+    """Eqs. 8 and 9, and the moments that eq. 15 needs, on given noise."""
+    _, steps, paths, _ = noise.shape
+    _, gain, spread, reach = _repeat(r.steps, r).unbind(2)
+    counts = _repeat(r.counts, r)
+    z = hidden_paths(r, noise)[:, :-1].sigmoid() * frame_mask(counts, steps)[..., None, None]
+    reached = z * reach[..., None, None]
+    pushed = noise * (gain / spread * frame_mask(counts - 1, steps))[..., None, None]
+
+    curvature = _for_each_sequence(r.curvature, r)[:, None]
+    log_weights = (reached * (r.evidence[:, :, None] - reached @ curvature / 2)).sum((1, 3))
+    weights = log_weights.softmax(-1)
+    return Rollout(
+        log_weights.logsumexp(-1) - math.log(paths),
+        weights,
+        torch.einsum("mp,msph->msh", weights, z),
+        torch.einsum("mp,mspi,mspj->mij", weights, reached, reached),
+        torch.einsum("mp,mspk->msk", weights, pushed),
+        torch.einsum("mp,mspk,msph->mkh", weights, pushed, z),
+    )
+
+
+def rollout(r: Recursion, out: Rollout) -> None:
+    for target, value in zip(out, weigh_paths(r, draw_noise(r, out.weights.shape[1])), strict=True):
+        target.copy_(value[: len(target)])
+
+
+def noise(seed: Tensor, keys: Tensor, first: int, out: Tensor) -> None:
+    out.copy_(keyed_noise(seed.cpu(), keys.cpu(), first, *out.shape[1:]))
+
+
+def _repeat(rows: Tensor, r: Recursion) -> Tensor:
+    return rows[torch.arange(len(r.keys), device=rows.device) % len(rows)]
+
+
+def _for_each_sequence(matrices: Tensor, r: Recursion) -> Tensor:
+    return matrices.repeat_interleave(len(r.keys) // len(matrices), dim=0)

@@ -1,0 +1,149 @@
+"""The diffusion network as a model of observed sequences."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float, Integer, Real
+from torch import Tensor
+
+from diffnet.dynamics import Dynamics
+from diffnet.kernels import Recursion, plain, rollout
+from diffnet.likelihood import log_density, log_girsanov_ratio
+from diffnet.paths import Draw, couple, draw_paths, regression_of
+from diffnet.steps import Sequences, as_sequences, integrate
+
+Observations = Float[Tensor, "... batch frames observed"]
+Lengths = Integer[Tensor, "..."] | None
+Times = Real[Tensor, "..."] | None
+Keys = Integer[Tensor, "..."] | None
+Scores = Float[Tensor, "... batch"]
+
+
+class WeightedPaths(NamedTuple):
+    states: Tensor  # (..., batch, paths, frames, hidden); meaningless in the padding
+    weights: Tensor  # (..., batch, paths): w / Σ w
+
+
+class DiffusionNetwork(Dynamics):
+    """A diffusion network (Movellan and Mineiro) and the likelihood of its observed nodes.
+
+    See `Dynamics` for the equation and the arguments. The methods here all take:
+
+        x: `(..., batch, frames, observed)`. The leading dimensions broadcast with `batch_shape`.
+        lengths: `(..., batch)`, if sequences differ in length. The padding may hold anything.
+        times: `(frames,)` or `(..., batch, frames)`, increasing. By default frames are `dt` apart.
+        paths: The number of hidden paths drawn for each sequence.
+        generator: Gives the seed of the paths.
+        keys: `(..., batch)` whole numbers. A sequence's paths depend on the seed and its key
+            alone. By default the key is its network's number · 2³² + its own number in the batch.
+
+    Example:
+        >>> net = DiffusionNetwork(observed=62, hidden=5, batch_shape=(4,))
+        >>> net.log_prob(torch.randn(8, 10, 62)).shape
+        torch.Size([4, 8])
+    """
+
+    def log_prob(
+        self,
+        x: Observations,
+        lengths: Lengths = None,
+        times: Times = None,
+        paths: int = 20,
+        *,
+        generator: torch.Generator | None = None,
+        keys: Keys = None,
+    ) -> Scores:
+        """The log-density of each sequence's steps, by eq. 8. Its gradient is eq. 15.
+
+        Fit and classify with this. It includes the first frame if the network learns its start.
+        """
+        with self.full_precision():
+            data = self.sequences(x, lengths, times)
+            return log_density(self, data, Draw(paths, generator, keys))
+
+    forward = log_prob
+
+    def log_likelihood(
+        self,
+        x: Observations,
+        lengths: Lengths = None,
+        times: Times = None,
+        paths: int = 20,
+        *,
+        generator: torch.Generator | None = None,
+        keys: Keys = None,
+    ) -> Scores:
+        """The log of eq. 8: the density relative to a network with no drift and the same start.
+
+        Its gradient is eq. 15. It refuses to give one for a learned dispersion.
+        """
+        with self.full_precision():
+            data = self.sequences(x, lengths, times)
+            return log_girsanov_ratio(self, data, Draw(paths, generator, keys))
+
+    @torch.no_grad()
+    def effective_paths(
+        self,
+        x: Observations,
+        lengths: Lengths = None,
+        times: Times = None,
+        paths: int = 20,
+        *,
+        generator: torch.Generator | None = None,
+        keys: Keys = None,
+    ) -> Scores:
+        """(Σ w)² / Σ w², from 1 to `paths`. Near 1, a single path decides eqs. 8 and 15."""
+        with self.full_precision():
+            recursion, shape = self._recursion(x, lengths, times, Draw(paths, generator, keys))
+            weights = rollout(recursion, paths, moments=False).weights
+            return weights.square().sum(-1).reciprocal().view(shape)
+
+    @torch.no_grad()
+    def hidden_paths(
+        self,
+        x: Observations,
+        lengths: Lengths = None,
+        times: Times = None,
+        paths: int = 20,
+        *,
+        generator: torch.Generator | None = None,
+        keys: Keys = None,
+    ) -> WeightedPaths:
+        """The paths of eq. 7 that the other methods draw from the same seed, and their weights.
+
+        To keep them, this runs the plain torch loop.
+        """
+        with self.full_precision():
+            recursion, shape = self._recursion(x, lengths, times, Draw(paths, generator, keys))
+            noise = plain.draw_noise(recursion, paths)
+            states = plain.hidden_paths(recursion, noise).transpose(1, 2)[:, :, : x.shape[-2]]
+            weights = plain.weigh_paths(recursion, noise).weights
+            return WeightedPaths(states.unflatten(0, shape), weights.view(*shape, paths))
+
+    def sequences(self, x: Tensor, lengths: Tensor | None, times: Tensor | None) -> Sequences:
+        """Check a batch against this network, and bring it to the network's precision."""
+        if x.ndim < 3 or x.shape[-1] != self.observed:
+            raise ValueError(
+                f"x must have shape (..., batch, frames, {self.observed}), not {tuple(x.shape)}"
+            )
+        dtype = self.bias.dtype
+        if dtype not in (torch.float32, torch.float64):
+            raise ValueError(f"a likelihood needs float32 or float64 parameters, not {dtype}")
+        return as_sequences(x.to(dtype), lengths, times, self.dt)
+
+    def full_precision(self) -> AbstractContextManager[object]:
+        """A context in which autocast leaves this network alone."""
+        device = self.bias.device.type
+        autocasting = torch.is_autocast_enabled(device)
+        return torch.autocast(device, enabled=False) if autocasting else nullcontext()
+
+    def _recursion(
+        self, x: Tensor, lengths: Tensor | None, times: Tensor | None, draw: Draw
+    ) -> tuple[Recursion, tuple[int, ...]]:
+        data = self.sequences(x, lengths, times)
+        step = integrate(data.intervals, self.leak)
+        paths = draw_paths(self, data, step, draw)
+        return couple(
+            regression_of(self, data, step, self.dispersion), paths
+        ).recursion, paths.shape

@@ -1,0 +1,125 @@
+"""The E step: what a batch of sequences and their weighted paths say about each network."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from diffnet.gradient import weighted_gradient
+from diffnet.likelihood import log_normaliser, weigh
+from diffnet.network import DiffusionNetwork
+from diffnet.paths import Draw, draw_paths, regression_of
+from diffnet.steps import integrate
+from seqbatch import frame_mask
+
+
+class Batch(NamedTuple):
+    """The arguments of `DiffusionNetwork.log_prob`. A sequence of length 0 counts for nothing."""
+
+    x: Tensor
+    lengths: Tensor | None = None
+    times: Tensor | None = None
+
+
+class Moments(NamedTuple):
+    """Weighted sums of 1, x and x², for each network."""
+
+    weight: Tensor  # (networks, 1)
+    total: Tensor  # (networks, nodes)
+    square: Tensor  # (networks, nodes)
+
+    def mean(self) -> Tensor:
+        return self.total / self.weight.clamp(min=1e-30)
+
+    def variance(self) -> Tensor:
+        """Zero where it is no more than rounding."""
+        mean_square = self.square / self.weight.clamp(min=1e-30)
+        variance = mean_square - self.mean().square()
+        return variance.where(variance > 1e-13 * mean_square, 0)
+
+    def pooled(self) -> "Moments":
+        return Moments(*(field.sum(0) for field in self))
+
+
+class Statistics(NamedTuple):
+    """Sums over sequences, in float64, with a row for each network. φ = (1, sigmoid(X))."""
+
+    log_prob: Tensor
+    gradient: Tensor  # eq. 15 for (b, W), with the observed rows in units of σ
+    gram: Tensor  # Σ reach² E[φ φᵀ]
+    hidden_gram: Tensor  # the same with the hidden nodes' reach, or a bound on it
+    squares: Tensor  # Σ E[ε²] of each observed node
+    increments: Moments  # ΔO / √Δt
+    frames: Moments
+    first_frames: Moments
+    first_hidden: Moments
+
+    def merge(self, other: "Statistics") -> "Statistics":
+        def add(a: Any, b: Any) -> Any:
+            return Moments(*map(torch.add, a, b)) if isinstance(a, Moments) else a + b
+
+        return Statistics(*map(add, self, other))
+
+
+def gather(
+    net: DiffusionNetwork, batch: Batch, count: int, generator: torch.Generator | None
+) -> Statistics:
+    data = net.sequences(*batch)
+    step = integrate(data.intervals, net.leak)
+    regression = regression_of(net, data, step, net.dispersion)
+    paths = draw_paths(net, data, step, Draw(count, generator))
+    if paths.shape[:-1] != net.batch_shape:
+        raise ValueError(
+            f"x of shape {tuple(batch.x.shape)} does not fit networks of shape {net.batch_shape}"
+        )
+    value, residual, rollout = weigh(regression, paths, ratio=False, moments=True)
+    hidden, networks = net.hidden, net.bias[..., 0].numel()
+
+    def rows(tensor: Tensor) -> Tensor:
+        """`(..., batch, any, width)` as `(networks, rows, width)`."""
+        rest = tensor.shape[-2:]
+        return tensor.expand(*paths.shape, *rest).reshape(
+            networks, paths.shape[-1] * rest[0], rest[1]
+        )
+
+    def moments(values: Tensor, weights: Tensor) -> Moments:
+        values, weights = rows(values).double(), rows(weights).double()
+        return Moments(weights.sum(1), *((weights.mT @ v)[:, 0] for v in (values, values.square())))
+
+    gradient = weighted_gradient(
+        regression.weight, regression.activity, residual, paths.reach, net.hidden_whitening,
+        rollout, value.new_ones(*paths.shape, 1, 1), of_data=False,
+    )  # fmt: skip
+    slopes = torch.cat([gradient.bias[..., None], gradient.weight], -1)
+    slopes = slopes.view(networks, *slopes.shape[-2:]).double()
+
+    reach, z = rows(paths.reach), rows(rollout.activity.unflatten(0, paths.shape))
+    regressors = torch.cat([reach, reach * z, reach * rows(regression.activity)], -1)
+    gram = (regressors.mT @ regressors).double()
+    z_square = rollout.activity_square.unflatten(0, (networks, -1)).sum(1, dtype=torch.float64)
+    gram[:, 1 : hidden + 1, 1 : hidden + 1] = z_square
+    # With another leak, a hidden step has another reach. The largest ratio gives a shorter step
+    # than Newton's where frames are unevenly spaced, which still cannot lower the objective.
+    inner = integrate(data.intervals, net.hidden_leak)
+    ratios = (inner.gain / inner.spread / paths.reach).where(paths.reach > 0, 0)
+    ratio = ratios.max() if ratios.numel() else 0
+
+    readout = regression.weight.view(networks, *net.weight.shape[-2:])[:, hidden:, :hidden].double()
+    explained = readout * (2 * slopes[:, hidden:, 1 : hidden + 1] + readout @ z_square)
+
+    frames = data.x.shape[-2]
+    lengths = data.lengths if data.lengths is not None else value.new_full((1,), frames).long()
+    present = frame_mask(lengths, frames)[..., None]
+    weights = rollout.weights.view(*paths.shape, count, 1)
+    starts = paths.start.expand(len(rollout.weights), count, hidden).unflatten(0, paths.shape)
+    return Statistics(
+        (value + log_normaliser(net, data, step)).double().sum(-1).view(networks),
+        slopes,
+        gram,
+        gram * ratio**2,
+        rows(residual).square().sum(1, dtype=torch.float64) - explained.sum(-1),
+        moments(data.x.diff(dim=-2) / data.intervals.sqrt(), present[..., 1:, :]),
+        moments(data.x, present),
+        moments(data.x[..., :1, :], present[..., :1, :]),
+        moments(starts, weights * present[..., :1, :]),
+    )

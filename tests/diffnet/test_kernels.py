@@ -1,0 +1,198 @@
+"""The fused kernels against the plain loop, their noise, and the settings they must work in."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+from support import kernels
+from support.networks import VARIANTS, random_network, seeded
+from torch.testing import assert_close
+
+from diffnet import DiffusionNetwork
+from diffnet.kernels import START, Recursion, Rollout, keyed_noise, plain, rollout
+
+SEED = torch.tensor(0x1234_5678_9ABC_DEF)
+AWKWARD = list(itertools.product([1, 5, 33], [1, 20, 1000]))
+
+
+def recursion(hidden, paths, sources=None, dtype=torch.float64, device="cpu", steps=9):
+    """Two networks of two ragged sequences. With no `sources`, the dispersion is diagonal."""
+    readout = torch.randn(2, 3, hidden) / hidden**0.5
+    floats = (
+        torch.randn(4, paths, hidden) if sources else torch.randn(1, 1, hidden),
+        torch.randn(4, steps, hidden),
+        torch.randn(4, steps, hidden) / hidden**0.5,
+        torch.randn(2, hidden, hidden) / hidden**0.5,
+        readout.mT @ readout,
+        torch.randn(hidden, sources) / sources**0.5 if sources else torch.randn(hidden).diag(),
+        0.3 + 0.6 * torch.rand(2, steps, 4),
+    )
+    counts, keys = torch.tensor([steps, 0, 1, steps - 3]), torch.tensor([0, -7, 2**40 + 1, 3])
+    return Recursion(*(t.to(device) for t in (*(f.to(dtype) for f in floats), counts, SEED, keys)))
+
+
+def assert_is_the_plain_loop(found, r, paths):
+    noise = plain.draw_noise(r, paths).double()
+    expected = plain.weigh_paths(Recursion(*(t.double() for t in r[:7]), *r[7:]), noise)
+    # Triton rounds its float32 noise differently when it is interpreted or compiled elsewhere.
+    exact = r.drive.dtype == torch.float64 and r.drive.is_cpu and not kernels.INTERPRETING
+    tolerance = 1e-10 if exact else 2e-4
+    assert_close(found, expected, rtol=tolerance, atol=tolerance, check_dtype=False)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("sources", [None, 1, 19])
+@pytest.mark.parametrize(("hidden", "paths"), AWKWARD)
+def test_the_kernel_is_the_plain_loop(hidden, paths, sources, dtype, device):
+    r = recursion(hidden, paths, sources, dtype, device)
+    found = rollout(r, paths, moments=True)
+    assert_is_the_plain_loop(found, r, paths)
+    assert_close(rollout(r, paths, moments=False)[:2], found[:2], rtol=0, atol=0)
+
+
+def test_the_kernel_is_the_plain_loop_over_many_steps(device):
+    r = recursion(5, 20, device=device, steps=150)
+    assert_is_the_plain_loop(rollout(r, 20, moments=True), r, 20)
+
+
+@kernels.interpreted
+@pytest.mark.parametrize(
+    ("hidden", "paths", "sources", "dtype"),
+    [
+        *((hidden, paths, None, torch.float32) for hidden, paths in AWKWARD if paths < 1000),
+        (5, 1000, 1, torch.float32),
+        (33, 70, 19, torch.float64),
+    ],
+)
+def test_interpreted_triton_is_the_plain_loop(hidden, paths, sources, dtype):
+    from diffnet.kernels import cuda
+
+    r = recursion(hidden, paths, sources, dtype, steps=3 if paths == 1000 else 7)
+    out = Rollout(*(torch.full_like(t, torch.nan) for t in rollout(r, paths, moments=True)))
+    cuda.rollout(r, out)
+    assert_is_the_plain_loop(out, r, paths)
+
+
+@kernels.interpreted
+def test_interpreted_triton_draws_numbas_noise():
+    """Triton's own Philox is also an independent check of ours."""
+    from diffnet.kernels import cuda
+
+    keys, out = torch.tensor([0, -7, 2**40 + 1]), torch.empty(3, 7, 300)
+    cuda.noise(SEED, keys, START, out)
+    assert_close(out, keyed_noise(SEED, keys, START, 7, 300), rtol=0, atol=2e-5)
+
+
+def test_triton_passes_in_its_interpreter():
+    kernels.pass_in_interpreter(__file__)
+
+
+@pytest.mark.parametrize(
+    ("capability", "dtype", "hidden"),
+    [(80, "fp32", 5), (90, "fp32", 33), (80, "fp64", 33), (90, "fp64", 5)],
+)
+def test_triton_compiles_for_gpus(capability, dtype, hidden):
+    cuda = pytest.importorskip("diffnet.kernels.cuda")
+    types = dict.fromkeys(Recursion._fields + Rollout._fields, f"*{dtype}")
+    types |= dict.fromkeys(["counts", "seed", "keys"], "*i64")
+    types |= {"log_weights": "*fp64", "out": "*fp32"}
+    sizes = cuda.tile_sizes(hidden, hidden)
+    for kernel, constants in [
+        (cuda.paths_kernel, sizes | {"MOMENTS": False}),
+        (cuda.paths_kernel, sizes | {"MOMENTS": True}),
+        (cuda.noise_kernel, {"COLUMNS": 256}),
+    ]:
+        compiled = kernels.compile_for_gpu(kernel, capability, types, constants)
+        assert compiled.asm["cubin"]
+        assert compiled.metadata.shared <= 163 * 1024  # what a block may have on sm_80
+
+
+def is_standard_normal(numbers):
+    numbers = numbers.flatten().double().numpy()
+    tails = stats.binomtest(int((abs(numbers) > 3.5).sum()), len(numbers), 2 * stats.norm.sf(3.5))
+    return min(stats.kstest(numbers, "norm").pvalue, tails.pvalue) > 1e-3
+
+
+def neighbours_are_independent(noise):
+    """No correlation of values or of squares between nearby places along any axis."""
+    for numbers, axis, lag in itertools.product([noise, noise**2], range(noise.ndim), [1, 2, 4]):
+        pair = [numbers.narrow(axis, at, noise.shape[axis] - lag).flatten() for at in (0, lag)]
+        if abs(np.corrcoef(*pair)[0, 1]) * len(pair[0]) ** 0.5 > 4:
+            return False
+    return True
+
+
+def test_noise_is_normal_and_independent_across_seeds_keys_steps_and_paths(device):
+    keys = (torch.arange(5)[:, None] << 32 | torch.arange(8)).flatten().to(device)
+    seeds = torch.arange(6, device=device)
+    noise = torch.stack([keyed_noise(seed, keys, START, 21, 100) for seed in seeds]).cpu()
+    noise = noise.unflatten(1, (5, 8))
+    assert is_standard_normal(noise)
+    assert neighbours_are_independent(noise)
+    assert not is_standard_normal(noise.clamp(-3.4, 3.4))
+    assert not is_standard_normal(noise * 1.02)
+    assert not neighbours_are_independent(noise + 0.02 * noise.roll(1, 3))
+    assert not neighbours_are_independent(noise.sign() * noise[:1].abs())
+
+
+@pytest.mark.cuda
+def test_cuda_draws_the_cpus_noise():
+    keys = torch.arange(9)
+    found = keyed_noise(SEED.cuda(), keys.cuda(), START, 9, 300).cpu()
+    assert_close(found, keyed_noise(SEED, keys, START, 9, 300), rtol=0, atol=1e-3)
+
+
+@pytest.mark.cuda
+def test_cuda_waits_for_the_device_only_to_check_its_input(monkeypatch):
+    net, x = DiffusionNetwork(3, 5).cuda(), torch.randn(4, 50, 3).cuda()
+    net(x).sum().backward()  # compiles
+    monkeypatch.setattr("diffnet.steps.check_finite", lambda x: None)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        net(x).sum().backward()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert net.weight.grad.isfinite().all()
+
+
+def test_the_operators_pass_torchs_own_checks():
+    torch.library.opcheck(torch.ops.diffnet.rollout, (*recursion(5, 20), 20, True))
+    torch.library.opcheck(torch.ops.diffnet.noise, (SEED, torch.arange(3), 0, 5, 7))
+
+
+def test_torch_compile_gives_the_same_value_and_gradient(device):
+    """In a process of its own, because the shape checks of these tests cannot be traced."""
+    kernels.run_python(
+        "-c",
+        f"""
+import torch
+from diffnet import DiffusionNetwork
+torch._inductor.config.fallback_random = True  # the same seed as in eager mode
+torch.set_default_device("{device}")
+net = DiffusionNetwork(3, 2, (2,), leak=1.0, learn_dispersion=True, learn_initial=True)
+x, lengths = torch.randn(4, 6, 3), torch.tensor([6, 3, 1, 5])
+results = []
+for model in net, torch.compile(net, fullgraph=True):
+    torch.manual_seed(1)
+    value = model(x.requires_grad_(), lengths)
+    results.append((value, torch.autograd.grad(value.sum(), [x, *net.parameters()])))
+torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)
+""",
+    )
+
+
+def test_forked_workers_give_the_parents_result():
+    net, x = random_network(8, 6, **VARIANTS["leak"]), torch.randn(64, 40, 8)
+
+    def job():
+        return net.log_prob(x, generator=seeded()).detach()
+
+    expected = job()  # starts the parent's threads before it forks
+    assert_close(kernels.in_forked_workers(job), [expected, expected])
+
+
+def test_a_read_only_install_works(tmp_path):
+    code = "import torch; print(diffnet.DiffusionNetwork(3, 2)(torch.ones(1, 4, 3)).isfinite())"
+    assert "True" in kernels.run_from_read_only_install(tmp_path, ["diffnet", "seqbatch"], code)

@@ -1,0 +1,143 @@
+"""Eqs. 4, 8 and 15 against closed forms, quadrature and the equations written out literally."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from support.networks import (
+    VARIANTS,
+    driftless_log_density,
+    literal_log_densities,
+    random_network,
+    seeded,
+    uneven_times,
+)
+from torch.testing import assert_close
+
+from diffnet import DiffusionNetwork
+
+
+def test_with_no_hidden_nodes_the_likelihood_is_eq_4():
+    net, x = random_network(hidden=0, dispersion=0.5), torch.randn(4, 6, 3).double()
+    drift = net.bias + torch.sigmoid(x[:, :-1]) @ net.weight.T
+    expected = (drift * x.diff(dim=1) - drift**2 / 2 / 30).sum((1, 2)) / 0.25
+    assert_close(net.log_likelihood(x), expected)
+
+
+def test_eq_4_keeps_its_digits_when_the_features_move_far():
+    net, x = random_network(62, 0), 1000 * torch.randn(4, 10, 62)
+    expected = net.log_likelihood(x.double())
+    assert_close(net.float().log_likelihood(x).double(), expected, rtol=1e-4, atol=0)
+
+
+@pytest.mark.parametrize("hidden", [0, 2])
+def test_the_exact_leak_gives_the_ornstein_uhlenbeck_density(hidden):
+    net = random_network(1, hidden, leak=40.0)
+    net.weight.data.zero_()
+    x, rest = torch.tensor([[[3.0], [0.2]]]).double(), net.bias[-1] / 40
+    # After 40 time constants the start is forgotten. An Euler step would have reached −117.
+    expected = torch.distributions.Normal(rest, math.sqrt(1 / 80)).log_prob(x[0, 1])
+    assert_close(net.log_prob(x, times=torch.tensor([0.0, 1.0])), expected)
+
+
+@pytest.mark.parametrize("method", ["log_prob", "log_likelihood"])
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_value_and_gradient_are_eqs_8_and_15_on_the_same_paths(variant, method):
+    net = random_network(**VARIANTS[variant])
+    x = (0.3 * torch.randn(3, 7, 3).double()).requires_grad_()
+    lengths, times, upstream = torch.tensor([7, 2, 5]), uneven_times(3, 7), torch.randn(3).double()
+    ratio = method == "log_likelihood"
+    left_out = ("log_dispersion", "observed_start") if ratio else ()
+    inputs = [x, *(p for name, p in net.named_parameters() if not name.startswith(left_out))]
+
+    value = getattr(net, method)(x, lengths, times, generator=seeded())
+    paths = net.hidden_paths(x, lengths, times, generator=seeded())
+    surrogate = 0
+    for i, n in enumerate(lengths):
+        log_w, log_h = literal_log_densities(net, paths.states[i, :, :n], x[i, :n], times[i, :n])
+        if ratio:
+            first = literal_log_densities(net, paths.states[i, :, :1], x[i, :1], times[i, :1])[0]
+            log_w = log_w - first - driftless_log_density(net, x[i, :n], times[i, :n])
+        assert_close(value[i], log_w.logsumexp(0) - math.log(20))
+        assert_close(paths.weights[i], log_w.softmax(0))
+        surrogate += upstream[i] * (log_w.softmax(0).detach() * (log_w + log_h)).sum()
+    found = torch.autograd.grad(value, inputs, upstream)
+    assert_close(found, torch.autograd.grad(surrogate, inputs), rtol=1e-5, atol=1e-5)
+
+
+def by_quadrature(net, x, times):
+    """log p(O) of four frames, which depend on two steps of one hidden node."""
+    nodes, weights = map(torch.tensor, np.polynomial.hermite_e.hermegauss(60))
+    noise, weights = torch.cartesian_prod(nodes, nodes), torch.outer(weights, weights).flatten()
+    states = [torch.ones(len(noise), dtype=torch.float64)]
+    for t, dt in enumerate(times.diff()[:2]):
+        pull = net.weight[0, 0] * states[t].sigmoid() + net.weight[0, 1:] @ x[t].sigmoid()
+        states.append(states[t] + (net.bias[0] + pull) * dt + dt.sqrt() * noise[:, t])
+    hidden = torch.stack([*states, states[-1]], 1)[..., None]
+    log_w, _ = literal_log_densities(net, hidden, x, times)
+    return (log_w + (weights / weights.sum()).log()).logsumexp(0)
+
+
+def test_many_paths_approach_quadrature_in_value_and_gradient():
+    net, times = random_network(2, 1), torch.tensor([0.0, 0.7, 1.5, 2.1]).double()
+    net.weight.data[1:, 0] = torch.tensor([4.0, -3.0])
+    x = net.sample(1, 4, times=times).observed.requires_grad_()
+    inputs = x, net.bias, net.weight
+    exact = by_quadrature(net, x[0], times)
+    value = net.log_prob(x, times=times, paths=400_000)
+    gradient = torch.autograd.grad(exact, inputs)
+    assert_close(value[0], exact, rtol=0, atol=0.01)
+    assert_close(torch.autograd.grad(value, inputs), gradient, rtol=0, atol=0.02)
+
+    # Wrong variants: the mean of log w, and eq. 15 with equal weights.
+    hidden = net.hidden_paths(x, times=times, paths=20_000).states[0]
+    log_w, log_h = literal_log_densities(net, hidden, x[0], times)
+    assert abs(log_w.mean() - exact) > 0.05
+    assert (
+        torch.autograd.grad((log_w + log_h).mean(), net.bias)[0] - gradient[1]
+    ).abs().max() > 0.1
+
+
+def test_eq_8_has_far_less_variance_than_eq_6():
+    net, frames, runs = random_network(3, 4, scale=2.0), 30, 200
+    x, times = net.sample(1, frames).observed, torch.arange(frames).double() / 30
+    eq_8 = net.log_prob(x.expand(runs, -1, -1))
+
+    def eq_6(net):
+        walks = (torch.randn(runs * 20, frames, 4).double() / math.sqrt(30)).cumsum(1)
+        hidden = 1 + walks - walks[:, :1]
+        log_w, log_h = literal_log_densities(net, hidden, x[0], times)
+        driftless = torch.distributions.Normal(0, math.sqrt(1 / 30)).log_prob(hidden.diff(dim=1))
+        log_joint = log_w + log_h - driftless[:, :-1].sum((1, 2))
+        return log_joint.view(runs, 20).logsumexp(1) - math.log(20)
+
+    assert eq_6(net).var() > 50 * eq_8.var()
+    # The control: with no hidden drift the two estimators are one, and the gap must close.
+    net.bias.data[:4], net.weight.data[:4] = 0, 0
+    assert 0.5 < eq_6(net).var() / net.log_prob(x.expand(runs, -1, -1)).var() < 2
+
+
+def test_the_ratio_refuses_a_gradient_for_the_dispersion():
+    net, x = DiffusionNetwork(3, 2, learn_dispersion=True), torch.randn(2, 5, 3)
+    with pytest.raises(RuntimeError, match="from log_prob"):
+        net.log_likelihood(x).sum().backward()
+
+
+def test_a_hidden_dispersion_of_low_rank_holds_the_hidden_drift():
+    net = random_network(hidden_dispersion=torch.ones(2, 1))
+    x = torch.randn(2, 5, 3).double()
+    (net.log_prob(x).sum() + net.log_prior(1.0)).backward()
+    assert not net.weight.grad[:2].any()
+    assert not net.bias.grad[:2].any()
+    assert net.weight.grad[2:].all()
+    with pytest.raises(ValueError, match="low rank"):
+        net.log_prob(x.requires_grad_())
+
+
+def test_effective_paths_run_from_all_to_one():
+    net, x = random_network(scale=300.0), torch.randn(4, 30, 3).double()
+    net.bias.data[:2], net.weight.data[:2] = 0, 0
+    assert net.effective_paths(x).max() < 1.1
+    net.weight.data[2:, :2] = 0
+    assert_close(net.effective_paths(x), torch.full((4,), 20.0).double())
