@@ -1,60 +1,252 @@
-"""The manifold module."""
+"""The manifold module: its public queries, their shapes and their refusals."""
 
-from typing import Any, Self
+import math
+from collections.abc import Sequence
+from itertools import islice
+from typing import Self
 
 import torch
-from jaxtyping import Float
-from torch import Tensor, nn
+from jaxtyping import Float, Integer, Real
+from torch import Tensor
+
+from manifold import interpolation, joint, paths
+from manifold.checks import check_count, check_finite, full_precision
+from manifold.fitting import Options, learn
+from manifold.projector import blockwise
+from manifold.stored import StoredSurface
+
+Points = Float[Tensor, "*batch features"]
+AnyPoints = Float[Tensor, "... features"]  # whose leading dimensions broadcast or grow
 
 
-class Manifold(nn.Module):
-    """Local principal components, glued by a partition of unity (eq. 1)."""
+class Manifold(StoredSurface):
+    """A smooth surface learned from points, as the map to its closest point.
 
-    centres: Tensor
-    frames: Tensor
-    widths: Tensor
+        P(x) = Σᵢ Gᵢ(x) Pᵢ(x) / Σᵢ Gᵢ(x)        (eq. 1 of Bregler and Omohundro)
+
+    Pᵢ projects onto patch i, fitted to the samples around a k-means centre, and Gᵢ is a Gaussian
+    at that centre. Queries take `(..., features)`, return the query's dtype, and have gradients
+    with respect to it. Settings left as `None` are chosen from the data.
+
+    Args:
+        dim: the dimension of the surface.
+        patches: how many local models; fewer if there are fewer distinct points.
+        neighbours: how many samples each is fitted to.
+        curved: `False` for the paper's flat patches, `True` for paraboloids.
+        refine: whether to go on by EM and gradient descent, where they help held-out points.
+        seed: of the fit, which leaves torch's own random state alone.
+
+    Example:
+        >>> sphere = torch.nn.functional.normalize(torch.randn(500, 3), dim=1)
+        >>> m = Manifold().fit(sphere)
+        >>> m.dim, m(torch.tensor([0.0, 0.0, 1.4])).round(decimals=1).abs()
+        (2, tensor([0., 0., 1.]))
+    """
 
     def __init__(
-        self, dim: int | None = None, patches: int | None = None, neighbours: int | None = None
+        self,
+        dim: int | None = None,
+        patches: int | None = None,
+        neighbours: int | None = None,
+        *,
+        curved: bool | None = None,
+        refine: bool = True,
+        seed: int = 0,
     ) -> None:
         super().__init__()
-        self.given = dim, patches, neighbours
-        for name in ("centres", "frames", "widths"):
-            self.register_buffer(name, torch.empty(0))
+        self.options = Options(dim, patches, neighbours, curved, refine, seed)
+        self.options.check()
 
     @property
     def dim(self) -> int:
-        return self.frames.shape[1]
+        return self.surface.patches.dim
 
-    @torch.no_grad()
-    def fit(self, points: Float[Tensor, "points features"]) -> Self:
-        dim, patches, neighbours = self.given
-        patches = min(patches or 32, len(points))
-        neighbours = min(neighbours or max(20, 2 * len(points) // patches), len(points))
-        order = torch.randperm(len(points), generator=torch.Generator().manual_seed(0))
-        centres = points[order[:patches]]
-        for _ in range(15):
-            nearest = torch.cdist(points, centres).argmin(1)
-            sizes = nearest.bincount(minlength=patches)[:, None]
-            centres = centres.index_add(0, nearest, points) / (sizes + 1)
-        distances, near = torch.cdist(centres, points).topk(neighbours, largest=False)
-        self.centres = points[near].mean(1)
-        _, values, axes = torch.linalg.svd(points[near] - self.centres[:, None], False)
-        values = values.mean(0)
-        dim = dim or int((values[:-1] / values[1:].clamp(min=1e-3 * values[0])).argmax()) + 1
-        self.frames = axes[:, :dim].contiguous()
-        self.widths = distances.mean(1) / 3
+    @property
+    def patches(self) -> int:
+        return len(self.surface.patches.centres)
+
+    @property
+    def neighbours(self) -> int:
+        return int(self.neighbourhood) if self.patches else 0
+
+    @property
+    def curved(self) -> bool:
+        return self.surface.patches.normals > 0
+
+    def extra_repr(self) -> str:
+        if self._surface is None:
+            return "not fitted"
+        names = ("dim", "patches", "neighbours", "curved")
+        return ", ".join(f"{name}={getattr(self, name)}" for name in names)
+
+    @full_precision
+    def fit(self, points: Points, groups: Integer[Tensor, "*batch"] | None = None) -> Self:
+        """Learn from `(..., features)`, and take on the points' dtype and device.
+
+        Points with the same number in `groups`, such as a speaker's, are held out together, so
+        that the settings suit new groups.
+        """
+        self._store(learn(points, groups, self.options), points.device)
         return self
 
-    def forward(self, x: Float[Tensor, "*batch features"]) -> Float[Tensor, "*batch features"]:
-        queries = x.reshape(-1, x.shape[-1])
-        squared = torch.cdist(self.centres, queries).square()
-        weights = ((squared.amin(0) - squared) / (2 * self.widths[:, None] ** 2)).softmax(0)
-        along = self.frames @ queries.T - self.frames @ self.centres[:, :, None]
-        moves = (weights[:, None] * along).flatten(0, 1).T @ self.frames.flatten(0, 1)
-        return (weights.T @ self.centres + moves).reshape(x.shape)
+    @full_precision
+    def forward(self, x: Points) -> Points:
+        """The closest points, by eq. 1. A point with a NaN gives NaNs, and no other does."""
+        surface = self.surface
+        closest = surface.leave(surface.project(surface.enter(x)), x.dtype)
+        return closest if x.ndim == 2 else closest.view(x.shape)
 
-    def _load_from_state_dict(self, state: dict, prefix: str, *args: Any, **kwargs: Any) -> None:
-        for name, buffer in self.named_buffers():
-            setattr(self, name, torch.empty_like(state.get(prefix + name, buffer)))
-        super()._load_from_state_dict(state, prefix, *args, **kwargs)
+    @full_precision
+    def distance(self, x: Points) -> Float[Tensor, "*batch"]:
+        """‖x − P(x)‖."""
+        project = self.surface.project
+        distances = blockwise(
+            lambda block: (block - project(block)).norm(dim=1),
+            self.surface.enter(x),
+            project.block_size,
+        )
+        return distances.to(x.dtype).view(x.shape[:-1])
+
+    @full_precision
+    def tangent(self, x: Points) -> Float[Tensor, "*batch dim features"]:
+        """Orthonormal rows that span the tangent space at the closest points."""
+        project = self.surface.project
+        tangents = blockwise(
+            lambda block: project.tangents(project(block)),
+            self.surface.enter(x),
+            project.block_size,
+        )
+        return tangents.to(x.dtype).view(*x.shape[:-1], *tangents.shape[1:])
+
+    def complete(self, x: Points, guess: Points | None = None) -> Points:
+        """Replace each NaN so that the point comes as close to the surface as it can.
+
+        Any coordinates may be unknown, so this is regression in either direction. Where several
+        answers fit, `guess` picks the one that it leads to.
+        """
+        return joint.complete(x, [self], guess=guess)
+
+    @full_precision
+    def sample(
+        self, count: int, generator: torch.Generator | None = None
+    ) -> Float[Tensor, "count features"]:
+        """New points of the surface, spread as the training points were."""
+        check_count(count, "count", 0)
+        return self.surface.leave(self.surface.sample(count, generator), self.centres.dtype)
+
+    @full_precision
+    def interpolate(
+        self,
+        start: AnyPoints,
+        end: AnyPoints,
+        fraction: float | Sequence[float] | Real[Tensor, "*fractions"] = 0.5,
+        *,
+        method: str = "snake",
+        strict: bool = True,
+    ) -> AnyPoints:
+        """Points of the way along the surface: `(..., *fractions, features)`.
+
+        `method` is `"free_fall"`, `"walk"` or `"snake"` (section 3). The ends need not lie on
+        the surface: fractions 0 and 1 give them back. A pair that no path joins is a
+        `ValueError`, or with `strict=False` gets the straight line.
+        """
+        first, last, shape, dtype = self._enter_pairs(start=start, end=end)
+        fraction = torch.as_tensor(fraction, dtype=first.dtype, device=first.device)
+        if not ((fraction >= 0) & (fraction <= 1)).all():
+            raise ValueError("fractions must be from 0 to 1; predict goes beyond the end")
+        pair = torch.arange(len(first), device=first.device).repeat_interleave(fraction.numel())
+        points, found = interpolation.interpolate(
+            self.surface, first, last, pair, fraction.flatten().repeat(len(first)), method
+        )
+        if strict:
+            _check_found(found.view(shape), "pair", "; strict=False gives it the straight line")
+        return self.surface.leave(points, dtype).view(*shape, *fraction.shape, points.shape[1])
+
+    @full_precision
+    def resample(
+        self,
+        frames: Float[Tensor, "*batch frames features"],
+        times: Real[Tensor, " frames"],
+        new_times: Real[Tensor, " new_frames"],
+        *,
+        method: str = "snake",
+        strict: bool = True,
+    ) -> Float[Tensor, "*batch new_frames features"]:
+        """Whole sequences at other times, by `interpolate` between neighbouring frames.
+
+        Before the first time and after the last, the frame at that end is held.
+        """
+        if frames.ndim < 2 or not frames.shape[-2] or times.shape != frames.shape[-2:-1]:
+            raise ValueError(
+                f"expected at least one frame, and a time for each, not frames of shape "
+                f"{tuple(frames.shape)} and times of shape {tuple(times.shape)}"
+            )
+        check_finite(frames, "frames")
+        before, fraction = interpolation.locate(times, new_times)
+        gaps, gap = before.unique(return_inverse=True)  # only those that hold a new time
+        after = (gaps + 1).clamp_max(len(times) - 1)
+        first, last, shape, _ = self._enter_pairs(a=frames[..., gaps, :], b=frames[..., after, :])
+        sequences = math.prod(shape[:-1])
+        pair = (len(gaps) * torch.arange(sequences)[:, None] + gap).flatten().to(first.device)
+        points, found = interpolation.interpolate(
+            self.surface, first, last, pair, fraction.repeat(sequences).to(first), method
+        )
+        if strict:
+            whole = found.new_ones(frames.shape[:-1]).index_copy(
+                -1, gaps.to(first.device), found.view(shape)
+            )
+            _check_found(whole, "gap after frame", "; strict=False gives it the straight line")
+        return self.surface.leave(points, frames.dtype).view(*shape[:-1], len(gap), points.shape[1])
+
+    @full_precision
+    def predict(self, before: AnyPoints, now: AnyPoints, steps: int = 1) -> AnyPoints:
+        """Where a curve through two points goes on to, at that pace: `(..., steps, features)`."""
+        check_count(steps, "steps")
+        first, last, shape, dtype = self._enter_pairs(before=before, now=now)
+        points, found = interpolation.extrapolate(self.surface, first, last, steps)
+        _check_found(found.view(shape), "pair")
+        return self.surface.leave(points, dtype).view(*shape, *points.shape[1:])
+
+    @full_precision
+    def snake(
+        self,
+        start: AnyPoints,
+        end: AnyPoints,
+        nodes: int = 9,
+        iterations: int = 20,
+        stiffness: float = 1.0,
+    ) -> AnyPoints:
+        """Section 3.3's snake alone, from the line on: `(1 + iterations, ..., nodes, features)`.
+
+        `stiffness` is α / β in  E = Σᵢ α ‖v[i−1] − 2v[i] + v[i+1]‖² + β ‖v[i] − P(v[i])‖².
+        """
+        check_count(nodes, "nodes", 3)
+        check_count(iterations, "iterations", 0)
+        if not 0 <= stiffness < math.inf:
+            raise ValueError(f"stiffness must be finite and not negative, not {stiffness}")
+        first, last, shape, dtype = self._enter_pairs(start=start, end=end)
+        line = paths.respace(torch.stack([first, last], 1), nodes - 1)
+        steps = [line, *islice(paths.snake_steps(self.surface, line, stiffness), iterations)]
+        return self.surface.leave(torch.stack(steps), dtype).view(
+            len(steps), *shape, *line.shape[1:]
+        )
+
+    def _enter_pairs(self, **ends: Tensor) -> tuple[Tensor, Tensor, torch.Size, torch.dtype]:
+        """Both ends as `(pairs, features)`, with the shape and dtype that they broadcast to."""
+        for name, points in ends.items():
+            check_finite(points, name)
+        a, b = (self.surface.enter(points).view(points.shape) for points in ends.values())
+        try:
+            a, b = torch.broadcast_tensors(a, b)
+        except RuntimeError:
+            shapes = f"{tuple(a.shape)} and {tuple(b.shape)}"
+            raise ValueError(f"{' and '.join(ends)} have shapes {shapes}") from None
+        features = self.surface.features
+        dtype = torch.promote_types(*(points.dtype for points in ends.values()))
+        return a.reshape(-1, features), b.reshape(-1, features), a.shape[:-1], dtype
+
+
+def _check_found(found: Tensor, what: str, advice: str = "") -> None:
+    if not found.all():
+        where = f"the {what} {(~found).nonzero()[0].tolist()}" if found.ndim else "these points"
+        raise ValueError(f"no path on the manifold joins {where}{advice}")

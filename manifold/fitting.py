@@ -1,0 +1,115 @@
+"""From raw points to patches and their coverage."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from manifold.checks import check_count, check_finite
+from manifold.coverage import measure_coverage
+from manifold.dimension import estimate_dimension
+from manifold.learner import Learner
+from manifold.patches import Patches
+from manifold.refinement import descend, em_round
+from manifold.selection import Selection, held_out_masks
+
+SAMPLE = 16384  # points that are learned from, unless the patches asked for need more
+PER_PATCH = 64
+MAX_PATCHES = 4096  # links between patches take their square
+
+
+class Options(NamedTuple):
+    """What the caller fixes; `None` is left to the data."""
+
+    dim: int | None
+    patches: int | None
+    neighbours: int | None
+    curved: bool | None
+    refine: bool
+    seed: int
+
+    def check(self) -> None:
+        for name, least in (("dim", 1), ("patches", 1), ("neighbours", 2)):
+            if (value := getattr(self, name)) is not None:
+                check_count(value, name, least)
+        if self.patches and self.patches > MAX_PATCHES:
+            raise ValueError(f"patches must be at most {MAX_PATCHES}, not {self.patches}")
+        if self.neighbours and self.dim and self.neighbours <= self.dim:
+            raise ValueError(f"dimension {self.dim} needs at least {self.dim + 1} neighbours")
+
+
+@torch.inference_mode(False)  # refinement takes gradients, whatever the caller is doing
+@torch.no_grad()
+def learn(points: Tensor, groups: Tensor | None, options: Options) -> dict[str, Tensor]:
+    """A manifold's stored entries, in the units and dtype of `points`."""
+    _check(points, groups, options.dim or 1)
+    rows = points.reshape(-1, points.shape[-1])
+    sample, kept = _distinct_sample(rows, options)
+    origin = sample.mean(0)
+    size = (sample - origin).square().sum(1).mean().sqrt()
+    sample = (sample - origin) / size
+
+    options = options._replace(dim=options.dim or estimate_dimension(sample))
+    options.check()
+    masks = held_out_masks(len(sample), None if groups is None else groups.flatten().cpu()[kept])
+    (centres, frames, curvatures, widths), neighbours = _learn_patches(sample, masks, options)
+
+    patches = Patches(centres * size, frames, curvatures / size, widths * size)
+    entries = {**patches._asdict(), **measure_coverage(patches, sample * size)._asdict()}
+    entries |= {"centres": patches.centres + origin, "neighbourhood": torch.tensor(neighbours)}
+    dtype = torch.promote_types(points.dtype, torch.float32)
+    return {key: x.to(dtype) if x.is_floating_point() else x for key, x in entries.items()}
+
+
+def _learn_patches(sample: Tensor, masks: list[Tensor], options: Options) -> tuple[Patches, int]:
+    """Rehearse with points held out, then do what worked with all of them."""
+    dim = options.dim or 1
+    if any((~mask).sum() <= dim for mask in masks):
+        raise ValueError(f"holding out a group must leave at least {dim + 1} distinct points")
+    learners = [Learner(sample[~mask], dim, options.neighbours, options.seed) for mask in masks]
+    selection = Selection(learners, [sample[mask] for mask in masks])
+    settings = selection.settings(options.patches, options.curved)
+    rounds, by_gradient = selection.refinement(settings) if options.refine else (0, False)
+
+    learner = Learner(sample, dim, options.neighbours, options.seed)
+    patches = learner.build(settings)
+    for _ in range(rounds):
+        patches = em_round(learner, settings, patches)
+    if by_gradient:
+        patches = descend(learner, settings, patches)
+    return patches, learner.neighbours(settings)
+
+
+def _check(points: Tensor, groups: Tensor | None, dim: int) -> None:
+    if not isinstance(points, Tensor):
+        raise ValueError(f"points must be a tensor, not {type(points).__name__}")
+    if not points.is_floating_point() or points.ndim < 2 or points.shape[-1] <= dim:
+        raise ValueError(
+            f"expected floating-point points of shape (..., features) with more features than "
+            f"the dimension, {dim}, not {points.dtype} of shape {tuple(points.shape)}"
+        )
+    if groups is not None and groups.shape != points.shape[:-1]:
+        shapes = f"{tuple(points.shape[:-1])}, not {tuple(groups.shape)}"
+        raise ValueError(f"groups must have one number a point, so shape {shapes}")
+    check_finite(points, "points")
+
+
+def _distinct_sample(points: Tensor, options: Options) -> tuple[Tensor, Tensor]:
+    """A shuffled sample, and its indices, in float64 on the CPU: that suits small eigenproblems.
+
+    Repeats are dropped: they would give patches no width, and held-out points a twin.
+    """
+    generator = torch.Generator().manual_seed(options.seed)
+    wanted = max(SAMPLE, PER_PATCH * (options.patches or 0))
+    kept = torch.empty(0, dtype=torch.long)
+    for draw in torch.randperm(len(points), generator=generator).split(wanted):
+        kept = torch.cat([kept, draw])
+        rows = (points[kept].cpu().double().contiguous() + 0.0).numpy()  # −0 becomes 0
+        _, first = np.unique(rows.view(f"V{8 * rows.shape[1]}"), return_index=True)
+        kept = kept[torch.from_numpy(np.sort(first))]
+        if len(kept) > wanted // 2:
+            break
+    if len(kept) < (needed := 2 * (options.dim or 1) + 2):
+        raise ValueError(f"fitting needs at least {needed} distinct points, not {len(kept)}")
+    return points[kept].cpu().double(), kept

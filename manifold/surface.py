@@ -1,0 +1,81 @@
+"""A fitted manifold, made ready for queries."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from manifold.coverage import Coverage, separations
+from manifold.patches import Patches, heights
+from manifold.projector import Projector
+
+
+class Surface:
+    """Patches and their coverage, moved to the origin and in a precision that is enough.
+
+    Queries `enter` those coordinates, and points `leave` them. All other methods work inside.
+    """
+
+    def __init__(self, patches: Patches, coverage: Coverage) -> None:
+        self.dtype = _working_dtype(patches)
+        centres, *rest = (part.to(self.dtype) for part in patches)
+        self.origin, self.features = centres.mean(0), centres.shape[1]
+        self.patches = Patches(centres - self.origin, *rest)
+        self.coverage = coverage
+        self.project = Projector(self.patches)
+        self.width = self.patches.widths.median()  # the scale of the surface's finest detail
+
+    def enter(self, x: Tensor) -> Tensor:
+        """From `(..., features)` to `(points, features)`."""
+        if not x.is_floating_point() or x.shape[-1:] != (self.features,):
+            raise ValueError(
+                f"expected floating-point points of shape (..., {self.features}), "
+                f"not {x.dtype} of shape {tuple(x.shape)}"
+            )
+        x = (x if x.ndim == 2 else x.reshape(-1, self.features)) - self.origin
+        return x if x.dtype == self.dtype else x.to(self.dtype)
+
+    def leave(self, x: Tensor, dtype: torch.dtype) -> Tensor:
+        x = x + self.origin
+        return x if x.dtype == dtype else x.to(dtype)
+
+    def overshoot(self, x: Tensor) -> Tensor:
+        """How far points of the surface lie beyond the part of it that had samples."""
+        patch = self.project.nearest(x)
+        return ((x - self.patches.centres[patch]).norm(dim=1) - self.coverage.reaches[patch]).relu()
+
+    def sample(self, count: int, generator: torch.Generator | None) -> Tensor:
+        """Pick cells by their mass, then points evenly in an ellipsoid of each one's covariance."""
+        centres, frames, curvatures, _ = self.patches
+        dim, (masses, means, shapes, _, _) = self.patches.dim, self.coverage
+        chance = centres.new_empty(count).uniform_(generator=generator)
+        cells = torch.searchsorted(masses.to(self.dtype).cumsum(0)[:-1], chance, right=True)
+        # Any dim coordinates of a point on a sphere in dim + 2 dimensions are even in the ball.
+        normal = centres.new_empty(count, dim + 2).normal_(generator=generator)
+        ball = normal[:, :dim] / normal.square().mean(1, keepdim=True).sqrt()
+        points = centres[cells]
+        for i in cells.unique().tolist():
+            along = (means[i] + ball[cells == i] @ shapes[i].T.to(self.dtype)).T[:, None]
+            local = torch.cat([along, heights(curvatures[i, None], along)])
+            points[cells == i] += local[:, 0].T @ frames[i]
+        return self.project(points)
+
+    @cached_property
+    def next_patch(self) -> Tensor:
+        """`[goal, i]` follows patch i on the shortest chain of links; negative if none does."""
+        from scipy.sparse.csgraph import shortest_path  # slow to import, and seldom needed
+
+        lengths = separations(self.patches.centres.cpu().double() / float(self.width)) + 1e-3
+        graph = lengths.where(self.coverage.links.cpu(), 0).numpy()
+        _, following = shortest_path(graph, directed=False, return_predecessors=True)
+        following = torch.from_numpy(following).long()
+        following.diagonal().copy_(torch.arange(len(following)))
+        return following.to(self.origin.device)
+
+
+def _working_dtype(patches: Patches) -> torch.dtype:
+    """The patches' own, unless it could not tell neighbours apart so far from the origin."""
+    dtype = torch.promote_types(patches.centres.dtype, torch.float32)
+    centres = patches.centres.to(dtype)
+    span = ((centres - centres.mean(0)) / patches.widths.min()).square().sum(1).max()
+    return dtype if span * torch.finfo(dtype).eps < 0.05 else torch.float64
