@@ -38,7 +38,18 @@ def measure_coverage(patches: Patches, points: Tensor) -> Coverage:
         rows.append((mass, along.mean(0), shape, reach, advance))
     masses, means, shapes, reaches, advances = map(torch.stack, zip(*rows, strict=True))
     gaps = lengths - advances - advances.T  # between cells, on the line through their centres
-    return Coverage(masses, means, shapes, reaches, gaps <= _chance_gaps(patches, points))
+    return Coverage(masses, means, shapes, reaches, _links(gaps, _chance_gaps(patches, points)))
+
+
+def _links(gaps: Tensor, allowed: Tensor) -> Tensor:
+    """Cells touch if chance explains their gap, and it is no short cut past a third cell."""
+    links = gaps <= allowed
+    crossable = gaps.clamp_min(0).where(links, torch.inf)
+    for row, own in zip(links, crossable, strict=True):
+        others = row.nonzero()[:, 0]
+        detours = crossable[others][:, others].maximum(own[others]).amin(1)
+        row[others] = own[others] <= 3 * detours
+    return links
 
 
 def _chance_gaps(patches: Patches, points: Tensor) -> Tensor:

@@ -1,75 +1,100 @@
 """Points between, and beyond, pairs of points."""
 
 from collections.abc import Callable
-from functools import partial
 
 import torch
 from torch import Tensor
 
 from manifold import paths
 from manifold.checks import check_finite
+from manifold.paths import Trips
+from manifold.polyline import even_fractions, lengthen, on_each, points_along, respace, step_lengths
 from manifold.surface import Surface
 
-Method = Callable[[Surface, Tensor, int], Tensor]
-METHODS: dict[str, Method] = {
+METHODS: dict[str, Callable[[Trips], Tensor]] = {
     "free_fall": paths.free_fall,
     "walk": paths.surface_walk,
     "snake": paths.surface_snake,
 }
 MAX_SEGMENTS = 512
-BLOCK = 2**22  # numbers in the paths that are worked on together
+BLOCK = 2**21  # numbers in the paths that are worked on together
 STRIDES = 8  # of a prediction, for each length of the path before it
 
 
 def interpolate(
-    surface: Surface, start: Tensor, end: Tensor, pair: Tensor, fraction: Tensor, method: str
+    surface: Surface, ends: Tensor, pair: Tensor, fraction: Tensor, method: str
 ) -> tuple[Tensor, Tensor]:
-    """For each entry of `pair`, the point at that `fraction` of the way from start to end.
+    """For each entry of `pair`, the point at that `fraction` of the way between those `ends`.
 
-    Also returns whether each pair has a path. Points of those that have none are on the line.
+    `ends` is `(pairs, 2, features)`. Also returns whether each pair has a path; the points of
+    those that have none are on the straight line.
     """
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
-    first, last = surface.project(start), surface.project(end)
-    guide, found = _guide(surface, first, last)
-    # A power of two, so that pairs share work and yet each path depends on its own pair alone.
-    detail = paths.step_lengths(guide.detach()).sum(1) / surface.width
-    segments = (2 ** detail.clamp(4, MAX_SEGMENTS).log2().ceil()).long().where(found, 0)
 
-    weight = fraction[:, None]
-    line = start[pair].lerp(end[pair], weight)
-    points = torch.zeros_like(line)
+    def between(values: Tensor) -> Tensor:
+        return values[pair, 0].lerp(values[pair, 1], fraction[:, None])
+
+    feet = paths.project_nodes(surface, ends)
+    settled = paths.project_nodes(surface, feet)
+    guide, found = _guide(surface, feet)
+    # A power of two, so that pairs share work and yet each path depends on its own pair alone.
+    detail = step_lengths(guide.detach()).sum(1) / surface.grain
+    segments = (2 ** detail.clamp(4, MAX_SEGMENTS).log2().ceil()).long().where(found, 0)
+    points = between(feet)
     for count in segments[found].unique().tolist():
         members = (segments == count).nonzero()[:, 0]
         for block in members.split(max(1, BLOCK // (count * surface.features))):
-            nodes = _path(surface, guide[block], count, METHODS[method])
-            asked = torch.isin(pair, block)
-            rank = torch.searchsorted(block, pair[asked])
-            points[asked] = paths.points_along(nodes, rank, fraction[asked])
+            trips = Trips(surface, guide[block], settled[block] - feet[block], count)
+            nodes, asked = _mend(trips, METHODS[method](trips)), torch.isin(pair, block)
+            points[asked] = points_along(
+                nodes, torch.searchsorted(block, pair[asked]), fraction[asked]
+            )
 
-    # What the surface cannot express of the two ends is carried across in a straight line.
-    offsets = (start - surface.project(first))[pair].lerp(
-        (end - surface.project(last))[pair], weight
-    )
-    return torch.where(found[pair, None], surface.project(points) + offsets, line), found
+    # The surface gives the bend, and the line carries what it cannot express of the two ends.
+    bend = surface.project(points) - between(settled)
+    return between(ends) + (found * _trust(ends, feet))[pair, None] * bend, found
 
 
-def extrapolate(surface: Surface, before: Tensor, now: Tensor, steps: int) -> tuple[Tensor, Tensor]:
+def _trust(ends: Tensor, feet: Tensor) -> Tensor:
+    """1 for ends on the surface, falling to 0 as they lie farther from it than from each other.
+
+    The surface is then a poor witness to what lies between them, as for an unfamiliar face.
+    """
+    apart = feet.diff(dim=1).square().sum((1, 2))
+    total = apart + (ends - feet).square().sum((1, 2))
+    return (apart / total.where(total > 0, 1)) ** 2
+
+
+def extrapolate(surface: Surface, ends: Tensor, steps: int) -> tuple[Tensor, Tensor]:
     """Carry on from the path's end, as straight as the surface allows and at the same speed."""
-    pair = torch.arange(len(now), device=now.device).repeat_interleave(STRIDES + 1)
-    fraction = torch.linspace(0, 1, STRIDES + 1, dtype=now.dtype, device=now.device)
-    first, last = surface.project(before), surface.project(now)
-    path, found = interpolate(surface, first, last, pair, fraction.repeat(len(now)), "snake")
-    path = path.view(len(now), STRIDES + 1, surface.features)
-    stride = paths.step_lengths(path).mean(1, keepdim=True)
-    trail = [path[:, -2], last]
+    feet = paths.project_nodes(surface, ends)
+    asked = on_each(len(ends), even_fractions(STRIDES, ends))
+    path, found = interpolate(surface, feet, *asked, "snake")
+    path = path.unflatten(0, (len(ends), STRIDES + 1))
+    stride = step_lengths(path).mean(1, keepdim=True)
+    here, move, trail = feet[:, 1], path[:, -1] - path[:, -2], []
     for _ in range(steps * STRIDES):
-        heading = paths.heading_along(surface, trail[-1], trail[-1] - trail[-2], stride)
-        trail.append(surface.project(trail[-1] + heading))
-    return torch.stack(trail[1 + STRIDES :: STRIDES], 1) + (now - last)[:, None], found
+        move = paths.heading(surface, here, move, stride)
+        trail.append(here := here + move)
+    return torch.stack(trail[STRIDES - 1 :: STRIDES], 1) + (ends - feet)[:, 1:], found
 
 
-def locate(times: Tensor, new_times: Tensor) -> tuple[Tensor, Tensor]:
+def resample(
+    surface: Surface, frames: Tensor, times: Tensor, new_times: Tensor, method: str
+) -> tuple[Tensor, Tensor]:
+    """`(sequences, frames, features)` at new times, and whether each gap had a path."""
+    before, fraction = _locate(times, new_times)
+    gaps, gap = before.to(frames.device).unique(return_inverse=True)  # those that hold a new time
+    ends = frames[:, torch.stack([gaps, (gaps + 1).clamp_max(len(times) - 1)], 1)]
+    pair = len(gaps) * torch.arange(len(frames), device=frames.device)[:, None] + gap
+    fraction = fraction.to(frames).repeat(len(frames))
+    points, found = interpolate(surface, ends.flatten(0, 1), pair.flatten(), fraction, method)
+    found = found.new_ones(frames.shape[:2]).index_copy(1, gaps, found.view(ends.shape[:2]))
+    return points.unflatten(0, pair.shape), found
+
+
+def _locate(times: Tensor, new_times: Tensor) -> tuple[Tensor, Tensor]:
     """For each new time, the frame before it and the fraction of the way to the next."""
     times, new_times = times.cpu().double().contiguous(), new_times.cpu().double().contiguous()
     check_finite(times, "times")
@@ -84,9 +109,12 @@ def locate(times: Tensor, new_times: Tensor) -> tuple[Tensor, Tensor]:
     return before, (new_times - times[before]) / spans[before]
 
 
-def _guide(surface: Surface, first: Tensor, last: Tensor) -> tuple[Tensor, Tensor]:
+def _guide(surface: Surface, feet: Tensor) -> tuple[Tensor, Tensor]:
     """A rough path through the centres of a chain of linked patches, and whether there is one."""
+    first, last = feet.unbind(1)
     patch, goal = surface.project.nearest(first), surface.project.nearest(last)
+    # Within a cell's breadth the surface has no folds and no gaps.
+    patch = patch.where((last - first).norm(dim=1) > 2 * surface.grain, goal)
     found = surface.next_patch[goal, patch] >= 0
     patch, nodes = patch.where(found, goal), [first]
     while ((patch := surface.next_patch[goal, patch]) != goal).any():
@@ -94,28 +122,26 @@ def _guide(surface: Surface, first: Tensor, last: Tensor) -> tuple[Tensor, Tenso
     return torch.stack([*nodes, last], 1), found
 
 
-def _path(surface: Surface, guide: Tensor, segments: int, method: Method) -> Tensor:
-    """The method's paths, mended where they leave the surface.
+def _mend(trips: Trips, nodes: Tensor) -> Tensor:
+    """Replace the paths that leave the surface.
 
     All three methods head straight for the target, so all can leap a fold of the surface or
     stall opposite the target. There the snake starts from the guide instead, and should it slip
     off as well, the guide is the path.
     """
-    longest = (3 * paths.step_lengths(guide).sum(1) / segments).maximum(2 * surface.width)
-    nodes = method(surface, guide, segments)
-    for mend in (partial(paths.relax, surface), paths.respace):
-        landed = paths.project_nodes(surface, nodes.detach())
-        # Between two folds P is a blend of both, which moves on when it is projected again.
-        adrift = (paths.project_nodes(surface, landed) - landed).norm(dim=2).amax(1)
-        torn = (paths.step_lengths(landed).amax(1) > longest) | (adrift > surface.width / 2)
-        if not torn.any():
-            break
-        size = max(nodes.shape[1], segments + 1)
-        mended = _lengthen(mend(guide[torn], segments), size)
-        nodes = _lengthen(nodes, size).index_put((torn,), mended)
+    if (torn := _torn(trips, nodes)).any():
+        trips, size = trips.only(torn), max(nodes.shape[1], trips.segments + 1)
+        snake, guide = paths.relax(trips, trips.guide), respace(trips.guide, trips.segments)
+        mended = torch.where(_torn(trips, snake)[:, None, None], guide, snake)
+        nodes = lengthen(nodes, size).index_put((torn,), lengthen(mended, size))
     return nodes
 
 
-def _lengthen(nodes: Tensor, size: int) -> Tensor:
-    """The same paths with `size` nodes, by repeating the last."""
-    return nodes[:, torch.arange(size).clamp_max(nodes.shape[1] - 1)]
+@torch.no_grad()
+def _torn(trips: Trips, nodes: Tensor) -> Tensor:
+    """Whether a path jumps, or hangs between two folds, where P(P(x)) moves on from P(x)."""
+    grain, landed = trips.surface.grain, trips.land(nodes)
+    length = step_lengths(trips.guide).sum(1)
+    jumps = step_lengths(landed).amax(1) > (3 * length / trips.segments).maximum(2 * grain)
+    hangs = (trips.land(landed) - landed).norm(dim=2).amax(1) > grain / 3
+    return (jumps | hangs) & (length > 2 * grain)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 from typing import Self
 
@@ -9,7 +10,7 @@ import torch
 from jaxtyping import Float, Integer, Real
 from torch import Tensor
 
-from manifold import interpolation, joint, paths
+from manifold import interpolation, joint, paths, polyline
 from manifold.checks import check_count, check_finite, full_precision
 from manifold.fitting import Options, learn
 from manifold.projector import blockwise
@@ -17,6 +18,7 @@ from manifold.stored import StoredSurface
 
 Points = Float[Tensor, "*batch features"]
 AnyPoints = Float[Tensor, "... features"]  # whose leading dimensions broadcast or grow
+LENIENT = "; strict=False takes the straight line"
 
 
 class Manifold(StoredSurface):
@@ -150,16 +152,14 @@ class Manifold(StoredSurface):
         the surface: fractions 0 and 1 give them back. A pair that no path joins is a
         `ValueError`, or with `strict=False` gets the straight line.
         """
-        first, last, shape, dtype = self._enter_pairs(start=start, end=end)
-        fraction = torch.as_tensor(fraction, dtype=first.dtype, device=first.device)
+        ends, shape, dtype = self._enter_pairs(start=start, end=end)
+        fraction = torch.as_tensor(fraction, dtype=ends.dtype, device=ends.device)
         if not ((fraction >= 0) & (fraction <= 1)).all():
             raise ValueError("fractions must be from 0 to 1; predict goes beyond the end")
-        pair = torch.arange(len(first), device=first.device).repeat_interleave(fraction.numel())
-        points, found = interpolation.interpolate(
-            self.surface, first, last, pair, fraction.flatten().repeat(len(first)), method
-        )
+        asked = polyline.on_each(len(ends), fraction.flatten())
+        points, found = interpolation.interpolate(self.surface, ends, *asked, method)
         if strict:
-            _check_found(found.view(shape), "pair", "; strict=False gives it the straight line")
+            _check_found(found.view(shape), "pair", LENIENT)
         return self.surface.leave(points, dtype).view(*shape, *fraction.shape, points.shape[1])
 
     @full_precision
@@ -182,28 +182,18 @@ class Manifold(StoredSurface):
                 f"{tuple(frames.shape)} and times of shape {tuple(times.shape)}"
             )
         check_finite(frames, "frames")
-        before, fraction = interpolation.locate(times, new_times)
-        gaps, gap = before.unique(return_inverse=True)  # only those that hold a new time
-        after = (gaps + 1).clamp_max(len(times) - 1)
-        first, last, shape, _ = self._enter_pairs(a=frames[..., gaps, :], b=frames[..., after, :])
-        sequences = math.prod(shape[:-1])
-        pair = (len(gaps) * torch.arange(sequences)[:, None] + gap).flatten().to(first.device)
-        points, found = interpolation.interpolate(
-            self.surface, first, last, pair, fraction.repeat(sequences).to(first), method
-        )
+        sequences = self.surface.enter(frames).view(-1, *frames.shape[-2:])
+        points, found = interpolation.resample(self.surface, sequences, times, new_times, method)
         if strict:
-            whole = found.new_ones(frames.shape[:-1]).index_copy(
-                -1, gaps.to(first.device), found.view(shape)
-            )
-            _check_found(whole, "gap after frame", "; strict=False gives it the straight line")
-        return self.surface.leave(points, frames.dtype).view(*shape[:-1], len(gap), points.shape[1])
+            _check_found(found.view(frames.shape[:-1]), "ends of the gap after frame", LENIENT)
+        return self.surface.leave(points, frames.dtype).view(*frames.shape[:-2], *points.shape[1:])
 
     @full_precision
     def predict(self, before: AnyPoints, now: AnyPoints, steps: int = 1) -> AnyPoints:
         """Where a curve through two points goes on to, at that pace: `(..., steps, features)`."""
         check_count(steps, "steps")
-        first, last, shape, dtype = self._enter_pairs(before=before, now=now)
-        points, found = interpolation.extrapolate(self.surface, first, last, steps)
+        ends, shape, dtype = self._enter_pairs(before=before, now=now)
+        points, found = interpolation.extrapolate(self.surface, ends, steps)
         _check_found(found.view(shape), "pair")
         return self.surface.leave(points, dtype).view(*shape, *points.shape[1:])
 
@@ -224,26 +214,28 @@ class Manifold(StoredSurface):
         check_count(iterations, "iterations", 0)
         if not 0 <= stiffness < math.inf:
             raise ValueError(f"stiffness must be finite and not negative, not {stiffness}")
-        first, last, shape, dtype = self._enter_pairs(start=start, end=end)
-        line = paths.respace(torch.stack([first, last], 1), nodes - 1)
-        steps = [line, *islice(paths.snake_steps(self.surface, line, stiffness), iterations)]
-        return self.surface.leave(torch.stack(steps), dtype).view(
-            len(steps), *shape, *line.shape[1:]
+        ends, shape, dtype = self._enter_pairs(start=start, end=end)
+        line, project = (
+            polyline.respace(ends, nodes - 1),
+            partial(paths.project_nodes, self.surface),
         )
+        steps = torch.stack(
+            [line, *islice(paths.snake_steps(line, project, stiffness), iterations)]
+        )
+        return self.surface.leave(steps, dtype).view(len(steps), *shape, *line.shape[1:])
 
-    def _enter_pairs(self, **ends: Tensor) -> tuple[Tensor, Tensor, torch.Size, torch.dtype]:
-        """Both ends as `(pairs, features)`, with the shape and dtype that they broadcast to."""
+    def _enter_pairs(self, **ends: Tensor) -> tuple[Tensor, torch.Size, torch.dtype]:
+        """Both ends as `(pairs, 2, features)`, and the shape and dtype that they broadcast to."""
         for name, points in ends.items():
             check_finite(points, name)
         a, b = (self.surface.enter(points).view(points.shape) for points in ends.values())
         try:
-            a, b = torch.broadcast_tensors(a, b)
+            pairs = torch.stack(torch.broadcast_tensors(a, b), -2)
         except RuntimeError:
             shapes = f"{tuple(a.shape)} and {tuple(b.shape)}"
-            raise ValueError(f"{' and '.join(ends)} have shapes {shapes}") from None
-        features = self.surface.features
+            raise ValueError(f"{' and '.join(ends)} do not broadcast: shapes {shapes}") from None
         dtype = torch.promote_types(*(points.dtype for points in ends.values()))
-        return a.reshape(-1, features), b.reshape(-1, features), a.shape[:-1], dtype
+        return pairs.reshape(-1, *pairs.shape[-2:]), pairs.shape[:-2], dtype
 
 
 def _check_found(found: Tensor, what: str, advice: str = "") -> None:

@@ -1,103 +1,103 @@
-"""Section 3's ways from one point of a surface to another.
+"""Section 3's ways from one point of a surface to another."""
 
-A path is `(pairs, nodes, features)`. Its nodes lie near the surface, to be projected when read.
-"""
-
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
+from manifold.polyline import even_fractions, respace, step_lengths
 from manifold.surface import Surface
 
-STIFFNESS = 16.0  # α / β: the snake smooths over about two nodes
 RESPACINGS = 3
 SNAKE_STEPS = 6  # between respacings
 
 
-def free_fall(surface: Surface, guide: Tensor, segments: int) -> Tensor:
-    """Section 3.1: the straight line, whose points fall to the surface."""
-    return respace(guide[:, [0, -1]], segments)
+class Trips(NamedTuple):
+    """Pairs of points to be joined by paths of `(pairs, nodes, features)`."""
+
+    surface: Surface
+    guide: Tensor  # a rough path from the start to the end of each pair
+    drift: Tensor  # P(v) − v at the two ends: (pairs, 2, features)
+    segments: int
+
+    def only(self, chosen: Tensor) -> "Trips":
+        return self._replace(guide=self.guide[chosen], drift=self.drift[chosen])
+
+    def land(self, nodes: Tensor, progress: Tensor | None = None) -> Tensor:
+        """P, less its drift, so that it leaves both ends where they are.
+
+        Where patches disagree P(P(x)) is not P(x), and a path that was projected again and again
+        would sag between its ends. `progress` is each node's share of the way: even by default.
+        """
+        progress = even_fractions(nodes.shape[1] - 1, nodes) if progress is None else progress
+        drift = self.drift[:, :1].lerp(self.drift[:, 1:], progress[..., None])
+        return project_nodes(self.surface, nodes) - drift
 
 
-def surface_walk(surface: Surface, guide: Tensor, segments: int) -> Tensor:
+def free_fall(trips: Trips) -> Tensor:
+    """Section 3.1: the straight line, whose points fall to the surface when they are read."""
+    return respace(trips.guide[:, [0, -1]], trips.segments)
+
+
+def surface_walk(trips: Trips) -> Tensor:
     """Section 3.2: step towards the target, project, and repeat."""
-    stride = step_lengths(guide).sum(1, keepdim=True) / segments
-    nodes, target = [guide[:, 0]], guide[:, -1]
-    for _ in range(2 * segments):
+    stride = step_lengths(trips.guide).sum(1, keepdim=True) / trips.segments
+    nodes, target = [trips.guide[:, 0]], trips.guide[:, -1]
+    for step in range(1, 2 * trips.segments):
         here = nodes[-1]
         arrived = (target - here).norm(dim=1, keepdim=True) <= 1.5 * stride
         if arrived.all():
             break
-        heading = heading_along(surface, here, target - here, stride)
-        nodes.append(torch.where(arrived, here, surface.project(here + heading)))
+        ahead = here + heading(trips.surface, here, target - here, stride)
+        landed = trips.land(ahead[:, None], here.new_tensor(min(step / trips.segments, 1)))
+        nodes.append(torch.where(arrived, here, landed[:, 0]))
     return torch.stack([*nodes, target], 1)
 
 
-def surface_snake(surface: Surface, guide: Tensor, segments: int) -> Tensor:
+def surface_snake(trips: Trips) -> Tensor:
     """Section 3.3: relax the straight line towards a minimum of the snake's energy."""
-    return relax(surface, guide[:, [0, -1]], segments)
+    return relax(trips, free_fall(trips))
 
 
-def heading_along(surface: Surface, here: Tensor, direction: Tensor, stride: Tensor) -> Tensor:
+def snake_steps(
+    nodes: Tensor, project: Callable[[Tensor], Tensor], stiffness: float
+) -> Iterator[Tensor]:
+    """Descend eq. 2,  E = Σᵢ α ‖v[i−1] − 2v[i] + v[i+1]‖² + β ‖v[i] − P(v[i])‖², ends fixed.
+
+    Each step is the exact minimum with P(v) held still. That is the gradient of E times a fixed
+    positive matrix: it needs no step size, and is stable at any `stiffness`, α / β.
+    """
+    identity = torch.eye(nodes.shape[1], dtype=nodes.dtype, device=nodes.device)
+    bending = identity.diff(n=2, dim=0)[:, 1:-1]
+    smoother = (stiffness * bending.T @ bending + identity[1:-1, 1:-1]).inverse()
+    smoother = pad(smoother, (1, 1, 1, 1))  # the ends stay
+    line = respace(nodes[:, [0, -1]], nodes.shape[1] - 1)
+    while True:  # a line does not bend, so only the departure from it is smoothed
+        nodes = line + smoother @ (project(nodes) - line)
+        yield nodes
+
+
+def relax(trips: Trips, nodes: Tensor) -> Tensor:
+    """Run the snake from any path. It evens out its nodes slowly, so do that for it."""
+    stiffness = 16 if trips.segments > 8 else 1  # it smooths over two nodes, or one of a few
+    for _ in range(RESPACINGS):
+        steps = snake_steps(respace(nodes, trips.segments), trips.land, stiffness)
+        nodes = trips.land(next(islice(steps, SNAKE_STEPS - 1, None)))
+    return nodes
+
+
+def heading(surface: Surface, here: Tensor, direction: Tensor, stride: Tensor) -> Tensor:
     """A full stride in the part of `direction` that the surface allows, however small that is."""
 
     def scaled(vectors: Tensor) -> Tensor:
-        return vectors * stride / (vectors.norm(dim=1, keepdim=True) + 1e-12 * surface.width)
+        return vectors / (vectors.norm(dim=1, keepdim=True) + 1e-12 * surface.grain) * stride
 
-    # P(here) is not quite here, so compare two projections.
     ahead, still = surface.project(torch.cat([here + scaled(direction), here])).chunk(2)
     return scaled(ahead - still)
 
 
-def snake_steps(surface: Surface, nodes: Tensor, stiffness: float) -> Iterator[Tensor]:
-    """Descend eq. 2,  E = Σᵢ α ‖v[i−1] − 2v[i] + v[i+1]‖² + β ‖v[i] − P(v[i])‖², ends fixed.
-
-    Each step is the exact minimum with P(v) held still. That is the gradient of E times a fixed
-    positive matrix: it needs no step size, and is stable at any stiffness α / β.
-    """
-    identity = torch.eye(nodes.shape[1], dtype=nodes.dtype, device=nodes.device)
-    bending = identity.diff(n=2, dim=0)
-    smoother = (stiffness * bending[:, 1:-1].T @ bending[:, 1:-1] + identity[1:-1, 1:-1]).inverse()
-    # The line does not bend, so only the departure from it is smoothed.
-    line = respace(nodes[:, [0, -1]], nodes.shape[1] - 1)[:, 1:-1]
-    while True:
-        inner = line + smoother @ (project_nodes(surface, nodes[:, 1:-1]) - line)
-        nodes = torch.cat([nodes[:, :1], inner, nodes[:, -1:]], 1)
-        yield nodes
-
-
-def relax(surface: Surface, nodes: Tensor, segments: int) -> Tensor:
-    """Run the snake from any path. It evens out its nodes slowly, so do that for it."""
-    stiffness = min(STIFFNESS, (segments / 16) ** 4 * STIFFNESS)  # a short snake must still bend
-    for _ in range(RESPACINGS):
-        *_, nodes = islice(snake_steps(surface, respace(nodes, segments), stiffness), SNAKE_STEPS)
-        nodes = torch.cat([nodes[:, :1], project_nodes(surface, nodes[:, 1:-1]), nodes[:, -1:]], 1)
-    return nodes
-
-
 def project_nodes(surface: Surface, nodes: Tensor) -> Tensor:
     return surface.project(nodes.flatten(0, 1)).view_as(nodes)
-
-
-def step_lengths(nodes: Tensor) -> Tensor:
-    return nodes.diff(dim=1).norm(dim=2)
-
-
-def points_along(nodes: Tensor, pair: Tensor, fraction: Tensor) -> Tensor:
-    """For each entry of `pair`, the point at that `fraction` of that path's arc length."""
-    steps = step_lengths(nodes)
-    travelled = steps.cumsum(1)[pair]
-    wanted = fraction * travelled[:, -1]
-    step = (travelled[:, :-1] < wanted[:, None]).sum(1)
-    length = steps[pair, step]
-    short = (travelled.gather(1, step[:, None])[:, 0] - wanted) / length.where(length > 0, 1)
-    return nodes[pair, step + 1].lerp(nodes[pair, step], short[:, None])
-
-
-def respace(nodes: Tensor, segments: int) -> Tensor:
-    """The same paths, with evenly spaced nodes."""
-    pair = torch.arange(len(nodes), device=nodes.device).repeat_interleave(segments + 1)
-    fraction = torch.linspace(0, 1, segments + 1, dtype=nodes.dtype, device=nodes.device)
-    return points_along(nodes, pair, fraction.repeat(len(nodes))).unflatten(0, (len(nodes), -1))

@@ -23,7 +23,8 @@ class Surface:
         self.patches = Patches(centres - self.origin, *rest)
         self.coverage = coverage
         self.project = Projector(self.patches)
-        self.width = self.patches.widths.median()  # the scale of the surface's finest detail
+        # About half a cell's radius: the surface has no finer detail.
+        self.grain = self.patches.widths.median() * self.patches.dim**0.5
 
     def enter(self, x: Tensor) -> Tensor:
         """From `(..., features)` to `(points, features)`."""
@@ -65,7 +66,7 @@ class Surface:
         """`[goal, i]` follows patch i on the shortest chain of links; negative if none does."""
         from scipy.sparse.csgraph import shortest_path  # slow to import, and seldom needed
 
-        lengths = separations(self.patches.centres.cpu().double() / float(self.width)) + 1e-3
+        lengths = separations(self.patches.centres.cpu().double() / float(self.grain)) + 1e-3
         graph = lengths.where(self.coverage.links.cpu(), 0).numpy()
         _, following = shortest_path(graph, directed=False, return_predecessors=True)
         following = torch.from_numpy(following).long()
