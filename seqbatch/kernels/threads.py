@@ -3,14 +3,13 @@
 Numba's own `parallel=True` kills forked DataLoader workers and resets torch's thread count.
 """
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
 from typing import Any
 
 import numba
 import torch
+
+from seqbatch.kernels.team import on_all_threads
 
 # Fused multiply-adds only: the other fast-math flags assume that nothing is infinite.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
@@ -20,12 +19,17 @@ _WORK_WORTH_A_THREAD = 2_000_000
 _CHUNKS_A_THREAD = 4
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python calls, and keep the machine code for later processes."""
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, **_OPTIONS, **options)(function)
     except RuntimeError:  # neither the install nor the user's cache folder can be written
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(**_OPTIONS, **options)(function)
+
+
+def borrowing_kernel(function: Callable[..., Any]) -> Any:
+    """A `kernel` that allocates no arrays, and so need not count references to them."""
+    return kernel(function, _nrt=False, no_cfunc_wrapper=True)
 
 
 def inline(function: Callable[..., Any]) -> Any:
@@ -49,15 +53,4 @@ def run_in_chunks(function: Callable[..., None], count: int, work: int, *argumen
         for start in starts:
             function(start, min(start + size, count), *arguments)
 
-    pool = _pool(os.getpid(), torch.get_num_threads() - 1)
-    others = [pool.submit(drain) for _ in range(threads - 1)]
-    drain()
-    for other in others:
-        if not other.cancel():
-            other.result()
-
-
-@lru_cache(maxsize=1)
-def _pool(process: int, threads: int) -> ThreadPoolExecutor:
-    """Keyed by process, because a fork inherits the pool but not its threads."""
-    return ThreadPoolExecutor(threads, thread_name_prefix="seqbatch")
+    on_all_threads(drain)

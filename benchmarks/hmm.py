@@ -1,0 +1,156 @@
+"""HMM inference and training beside hmmlearn, pomegranate and dynamax, on synthetic numbers.
+
+python -m benchmarks.hmm [--device cuda] [--only inference|fit|memory] [--peers NAME...]
+"""
+
+import argparse
+import time
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from benchmarks import hmm_peers
+from benchmarks.measure import hardware, median_seconds, peak_tensor_bytes, print_table
+from hmm import HMM, GaussianMixture, forward_backward, fully_connected, left_right, viterbi
+
+WORKLOADS = {
+    "words": (7020, 24, 8, fully_connected),
+    "words, left-right": (7020, 24, 8, left_right),
+    "sentences": (256, 300, 128, fully_connected),
+    "long": (1, 100_000, 8, fully_connected),
+}
+WORDS, STATES, ITERATIONS = 26, 8, 10
+
+
+def chain(batch: int, frames: int, states: int, topology: Any, device: str) -> list[Tensor]:
+    """Probabilities of first states and of transitions, and log-likelihoods of emissions."""
+    initial, allowed, _ = topology(states)
+    transition = allowed * (torch.rand(states, states) + 0.1)
+    parts = initial / initial.sum(), transition / transition.sum(1, keepdim=True)
+    return [part.to(device) for part in (*parts, torch.randn(batch, frames, states))]
+
+
+def as_array(values: Any) -> np.ndarray:
+    return values.detach().cpu().numpy() if isinstance(values, Tensor) else np.asarray(values)
+
+
+def race(jobs: hmm_peers.Jobs, agrees: Callable[[Any, Any], bool]) -> dict[str, float]:
+    """Milliseconds, once each job is known to give our result. Very slow jobs run just once."""
+    expected, seconds = jobs["hmm"](), {}
+    for name, job in jobs.items():
+        start = time.perf_counter()
+        found = job()
+        seconds[name] = time.perf_counter() - start
+        assert agrees(found, expected), f"{name} computes something else"
+    seconds |= median_seconds({name: jobs[name] for name in jobs if seconds[name] < 1}, seconds=0.6)
+    fastest: dict[str, float] = {}
+    for name, value in sorted(seconds.items(), key=lambda pair: pair[1]):
+        fastest.setdefault(name.split()[0], 1000 * value)
+    return fastest
+
+
+def row(times: dict[str, float], peers: list[str]) -> list[object]:
+    lead = min((times[peer] for peer in peers), default=float("nan")) / times["hmm"]
+    return [times["hmm"], *(times[peer] for peer in peers), f"{lead:.1f}×"]
+
+
+def same_sums(found: Any, expected: Any) -> bool:
+    """The tolerances are those that the peers' float32 logarithms need."""
+    posteriors, counts = (
+        np.abs(as_array(a) - as_array(b)) for a, b in zip(found, expected, strict=True)
+    )
+    return posteriors.mean() < 2e-3 and counts.sum() < 0.05 * as_array(expected[1]).sum()
+
+
+def same_paths(found: Any, expected: Any) -> bool:
+    return (as_array(found) == as_array(expected)).mean() > 0.99
+
+
+def time_inference(device: str, peers: list[str]) -> None:
+    rows = []
+    for name, sizes in WORKLOADS.items():
+        initial, transition, emission = chain(*sizes, device)
+        given = initial.log(), transition.log(), emission
+        jobs: dict[str, hmm_peers.Jobs] = {
+            "forward-backward": {"hmm": lambda given=given: forward_backward(*given)[1:]},
+            "Viterbi": {"hmm": lambda given=given: viterbi(*given).states},
+        }
+        for peer in peers:
+            theirs = getattr(hmm_peers, f"{peer}_inference")(initial, transition, emission)
+            jobs = {task: jobs[task] | theirs[task] for task in jobs}
+        for task, agrees in zip(jobs, (same_sums, same_paths), strict=True):
+            rows.append([name, task, *row(race(jobs[task], agrees), peers)])
+    print_table("Inference, ms", ["workload", "task", "hmm", *peers, "lead"], rows)
+
+
+def time_fit(device: str, peers: list[str]) -> None:
+    """Our time includes finding the start, which the peers are given."""
+    rows = []
+    for clips in (27, 270):
+        means = torch.randn(WORDS, 1, STATES, 20)
+        states = torch.rand(WORDS, clips, 24).add(0.1).cumsum(-1)
+        states = (states / states[..., -1:] * STATES).long().clamp(max=STATES - 1)
+        x = (means.take_along_dim(states[..., None], 2) + torch.randn(*states.shape, 20)).to(device)
+        stretches = x.unflatten(2, (STATES, -1))
+        initial, allowed, _ = left_right(STATES)
+        start = {
+            "initial": initial,
+            "transition": allowed / allowed.sum(1, keepdim=True),
+            "means": stretches.mean((1, 3)),
+            "variances": stretches.var((1, 3)),
+        }
+
+        def fit(x: Tensor = x) -> Tensor:
+            model = HMM(GaussianMixture(STATES, 20, batch_shape=(WORDS,)), left_right(STATES))
+            return (
+                model.to(device).fit(x, iterations=ITERATIONS, tolerance=0).emission.means[:, :, 0]
+            )
+
+        jobs = {peer: getattr(hmm_peers, f"{peer}_fit")(x, start, ITERATIONS) for peer in peers}
+        times = race(
+            {"hmm": fit} | jobs, lambda a, b: np.abs(as_array(a) - as_array(b)).mean() < 0.01
+        )
+        rows.append([clips, *row(times, peers)])
+    title = f"{ITERATIONS} iterations of Baum-Welch for {WORDS} words, ms"
+    print_table(title, ["clips a word", "hmm", *peers, "lead"], rows)
+
+
+def measure_memory(device: str, peers: list[str]) -> None:
+    rows = []
+    for frames, states in ((3000, 128), (30_000, 128), (3000, 1280)):
+        for topology in (fully_connected, left_right):
+            initial, transition, emission = chain(4, frames, states, topology, device)
+            job = partial(forward_backward, initial.log(), transition.log(), emission)
+            milliseconds = 1000 * median_seconds({"hmm": job}, seconds=0.3, turns=1)["hmm"]
+            tracemalloc.start()  # for NumPy's arrays, which the CPU kernels use
+            job()
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            peak += peak_tensor_bytes(job, device)
+            rows.append([frames, states, topology.__name__, milliseconds, peak / emission.nbytes])
+    columns = ["frames", "states", "topology", "ms", "peak memory / emissions"]
+    print_table("Forward-backward on four sequences", columns, rows)
+
+
+def main() -> None:
+    parts = {"inference": time_inference, "fit": time_fit, "memory": measure_memory}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--only", choices=parts)
+    parser.add_argument("--peers", nargs="*", help="by default, all that are installed")
+    options = parser.parse_args()
+    peers = hmm_peers.available(options.device)
+    peers = [peer for peer in peers if options.peers is None or peer in options.peers]
+    torch.manual_seed(0)
+    print(hardware(options.device))
+    for name in [options.only] if options.only else parts:
+        parts[name](options.device, peers)
+
+
+if __name__ == "__main__":
+    main()

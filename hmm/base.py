@@ -1,0 +1,68 @@
+"""What `HMM` and `WordModels` share, and what their training asks of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from jaxtyping import Bool, Float, Integer
+from torch import Tensor, nn
+
+from hmm.batches import Batch, as_batch
+from hmm.choices import Choices
+from hmm.inference import Smoothed
+
+
+class MarkovModel(nn.Module, ABC):
+    """An emission, and learned choices between its states.
+
+    The emission is any module that maps `(..., batch, frames, features)` to log-likelihoods,
+    `(..., batch, frames, states)`.
+    """
+
+    def __init__(self, emission: nn.Module, states: int, batch_shape: tuple[int, ...]) -> None:
+        super().__init__()
+        if getattr(emission, "states", states) != states:
+            raise ValueError(f"the emission has {emission.states} states, but {states} are needed")
+        self.emission, self.states, self.batch_shape = emission, states, batch_shape
+        self.history = torch.empty(0)  # what the last `fit` maximised, after each of its steps
+
+    def scores(
+        self,
+        x: Float[Tensor, "... batch frames features"],
+        lengths: Integer[Tensor, "... batch"] | None = None,
+        missing: Bool[Tensor, "... batch frames"] | None = None,
+    ) -> Float[Tensor, "... batch frames states"]:
+        """log p(frame | state). It is 0 at padding and `missing` frames, which may hold NaN."""
+        return self._scores(as_batch(x, lengths, missing))
+
+    def _scores(self, batch: Batch) -> Tensor:
+        scores = self.emission(batch.x)
+        if scores.shape[-3:] != (*batch.x.shape[-3:-1], self.states):
+            raise ValueError(
+                f"the emission must give {self.states} scores a frame, but made "
+                f"{tuple(scores.shape)} from {tuple(batch.x.shape)}"
+            )
+        return torch.where(batch.seen[..., None], scores, 0)
+
+    def _node_scores(self, batch: Batch) -> Tensor:
+        """`_scores` of the states that each sequence's chain has."""
+        scores = self._scores(batch)
+        if batch.states is None:
+            return scores
+        return scores.gather(-1, batch.states[:, None].expand(-1, scores.shape[1], -1))
+
+    def _choices(self) -> list[Choices]:
+        return [child for child in self.children() if isinstance(child, Choices)]
+
+    @abstractmethod
+    def _infer(self, function: Callable[..., Any], batch: Batch, node_scores: Tensor) -> Any:
+        """Call a function of `hmm.inference` with the batch's chains."""
+
+    @abstractmethod
+    def _count(self, batch: Batch, smoothed: Smoothed) -> list[Tensor]:
+        """How often each of `_choices` was made."""
+
+    @abstractmethod
+    def _first_guess(self, batches: list[Batch]) -> Callable[[Batch], Tensor]:
+        """A rule that gives rough posteriors for a batch, before anything has been learned."""

@@ -1,0 +1,74 @@
+"""Frames on their way to an emission."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from hmm.arguments import broadcast_models
+from hmm.networks import Networks
+from seqbatch import check_finite, check_lengths, frame_mask
+
+
+class Batch(NamedTuple):
+    """Checked sequences. Padding and missing frames repeat the last frame that was seen.
+
+    An emission that looks at neighbouring frames then treats each sequence as it would alone.
+    """
+
+    x: Tensor  # (..., batch, frames, features)
+    lengths: Tensor  # (..., batch)
+    seen: Tensor  # (..., batch, frames): neither padding nor missing
+    rows: Tensor  # (..., batch): where each sequence stood in what the caller gave
+    networks: Networks | None = None  # one for each sequence, if they have transcripts
+
+    @property
+    def states(self) -> Tensor | None:
+        """The emission state of each node of each sequence's network."""
+        return None if self.networks is None else self.networks.states
+
+    def part(self, rows: Tensor) -> "Batch":
+        """Some of the sequences, without the padding that all of them share."""
+        lengths = self.lengths[..., rows]
+        frames = max(1, int(lengths.max()))
+        x, seen = self.x[..., :frames, :][..., rows, :, :], self.seen[..., rows, :frames]
+        return Batch(x, lengths, seen, self.rows[..., rows])
+
+
+def as_batch(x: Tensor, lengths: Tensor | None, missing: Tensor | None = None) -> Batch:
+    check_features(x)
+    batch, frames, _ = x.shape[-3:]
+    whole = lengths is None and missing is None
+    if lengths is None:
+        lengths = torch.full((batch,), frames, device=x.device)
+    else:
+        lengths = torch.as_tensor(lengths, device=x.device)
+        check_lengths(lengths, batch, frames)
+    models = broadcast_models(x.shape[:-3], lengths.shape[:-1])
+    x, lengths = x.expand(*models, -1, -1, -1), lengths.long().expand(*models, -1)
+    seen = frame_mask(lengths, frames)
+    if missing is not None:
+        if missing.dtype != torch.bool or missing.shape != seen.shape:
+            raise ValueError(f"missing must be True or False for each frame: {tuple(seen.shape)}")
+        seen = seen & ~missing.to(x.device)
+    if not whole:
+        x = _repeat_last_seen(x, seen)
+    check_finite(x)
+    return Batch(x, lengths, seen, torch.arange(batch, device=x.device))
+
+
+def check_features(x: Tensor, features: int | None = None) -> None:
+    if x.ndim < 3 or not x.is_floating_point():
+        raise ValueError(
+            f"x must be floats of shape (batch, frames, features), not {x.dtype} of shape "
+            f"{tuple(x.shape)}; seqbatch.pad makes that from a list of sequences"
+        )
+    if features is not None and x.shape[-1] != features:
+        raise ValueError(f"x has {x.shape[-1]} features, but the model takes {features}")
+
+
+def _repeat_last_seen(x: Tensor, seen: Tensor) -> Tensor:
+    places = torch.arange(seen.numel(), device=x.device).view(seen.shape)
+    latest = torch.where(seen, places, -1).cummax(-1).values
+    rows = x.flatten(0, -2).index_select(0, latest.flatten().clamp(min=0))
+    return rows.view(x.shape).masked_fill_(latest[..., None] < 0, 0)

@@ -1,0 +1,55 @@
+"""Rough posteriors to start training from. None of them draws a random number."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from hmm.batches import Batch
+from hmm.clustering import cluster, evenly_drawn, nearest
+from hmm.lexicon import SILENCE
+from hmm.precision import widest
+
+
+def by_time(states: int) -> Callable[[Batch], Tensor]:
+    """For left-right models: equal stretches of each sequence, of at least a frame."""
+
+    def guess(batch: Batch) -> Tensor:
+        times = torch.arange(batch.x.shape[-2], device=batch.x.device)
+        stretches = times * states // batch.lengths.clamp(min=states)[..., None]
+        return one_hot(stretches.clamp(max=states - 1), states)
+
+    return guess
+
+
+def by_clusters(batches: list[Batch], states: int) -> Callable[[Batch], Tensor]:
+    """For models that return to their states: k-means.
+
+    A feature's unit is its typical step from frame to frame, which is nearer than its overall
+    deviation to how it varies within a state.
+    """
+    models, device = batches[0].lengths.shape[:-1], batches[0].x.device
+    owners = torch.arange(models.numel(), device=device).view(*models, 1, 1)
+    groups = torch.cat([owners.expand_as(batch.seen)[batch.seen] for batch in batches])
+    drawn, _ = evenly_drawn(groups, models.numel(), most=max(4096, 32 * states))
+    frames = torch.cat([batch.x[batch.seen] for batch in batches])
+    points, before = frames[drawn].to(widest(device)), frames[(drawn - 1).clamp(min=0)]
+    centre, units = points.mean(1, keepdim=True), (points - before).abs().mean(1, keepdim=True)
+    units = torch.where(units > 0, units, 1)
+    centres = cluster((points - centre) / units, states)
+
+    def guess(batch: Batch) -> Tensor:
+        rows = batch.x.reshape(models.numel(), -1, batch.x.shape[-1])
+        return nearest((rows - centre) / units, centres).view(*batch.seen.shape, states)
+
+    return guess
+
+
+def flat(batch: Batch) -> Tensor:
+    """For transcripts: any state of a word may be anywhere, and silence is at the two ends."""
+    assert batch.networks is not None
+    times, lengths = torch.arange(batch.x.shape[1], device=batch.x.device), batch.lengths[:, None]
+    at_an_end = times.minimum(lengths - 1 - times) <= lengths // 20
+    words = batch.networks.words[:, None]
+    return (words >= 0) | ((words == SILENCE) & at_an_end[..., None])

@@ -1,0 +1,163 @@
+"""Gaussian mixtures as emissions."""
+
+import torch
+from jaxtyping import Float, Integer
+from torch import Tensor, nn
+
+from hmm.batches import check_features
+from hmm.choices import Choices
+from hmm.covariance import FORMS
+from hmm.precision import widest
+
+_ELEMENTS = 2**19  # scores that are worked on at once, so that they stay in cache
+
+
+class GaussianMixture(nn.Module):
+    """p(x | state) = Σₖ weight[state, k] · N(x; mean[state, k], Σ[state, k]).
+
+    Maps frames `(..., batch, frames, features)` to log-likelihoods `(..., batch, frames, states)`.
+    Densities are worked out in float64, because expanding (x − mean)² cancels digits.
+
+    Args:
+        covariance: "diagonal", "full", or "tied": one full matrix for all states and components.
+        batch_shape: for many independent models in one module.
+        prior: training pulls each variance towards the typical variance within a state, and each
+            state's weights towards equal ones, as hard as this many frames would.
+        variance_floor: the least variance in any direction, as a share of that typical variance.
+
+    >>> GaussianMixture(states=5, features=13, components=2)(torch.randn(4, 30, 13)).shape
+    torch.Size([4, 30, 5])
+    """
+
+    def __init__(
+        self,
+        states: int,
+        features: int,
+        components: int = 1,
+        covariance: str = "diagonal",
+        *,
+        batch_shape: tuple[int, ...] = (),
+        prior: float = 1.0,
+        variance_floor: float = 1e-3,
+    ) -> None:
+        super().__init__()
+        if covariance not in FORMS:
+            raise ValueError(f"covariance must be one of {', '.join(FORMS)}, not {covariance!r}")
+        if min(states, features, components) < 1 or not variance_floor > 0:
+            raise ValueError("states, features, components and variance_floor must be above 0")
+        self.states, self.features, self.components = states, features, components
+        self.covariance, self.form = covariance, FORMS[covariance]
+        self.batch_shape, self.variance_floor = tuple(batch_shape), variance_floor
+        owners = (1, 1) if self.form.shared else (states, components)
+        self.weights = Choices(torch.ones(*batch_shape, states, components), prior)
+        self.means = nn.Parameter(torch.randn(*batch_shape, states, components, features))
+        self.scales = nn.Parameter(
+            self.form.from_variances(torch.ones(*batch_shape, *owners, features))
+        )
+
+    @classmethod
+    def from_parameters(
+        cls,
+        means: Float[Tensor, "... states components features"],
+        covariances: Float[Tensor, "..."],
+        weights: Float[Tensor, "... states components"] | None = None,
+        **options: float,
+    ) -> "GaussianMixture":
+        """A mixture with given values. The shape of `covariances` says which form they have.
+
+        Diagonal is like `means`, full has one more `features`, tied is `(..., features, features)`.
+        """
+        if means.ndim < 3:
+            raise ValueError(
+                f"means must be (states, components, features), not {tuple(means.shape)}"
+            )
+        *models, states, components, features = means.shape
+        shapes = [(*means.shape,), (*means.shape, features), (*models, features, features)]
+        if covariances.shape not in shapes:
+            raise ValueError(
+                f"covariances must have one of the shapes {shapes}, not {tuple(covariances.shape)}"
+            )
+        name = list(FORMS)[shapes.index(covariances.shape)]
+        self = cls(states, features, components, name, batch_shape=tuple(models), **options).to(
+            means
+        )
+        scales = self.form.root(covariances)
+        if not (self.form.variances(scales) > 0).all():
+            raise ValueError("covariances must be positive definite")
+        with torch.no_grad():
+            self.means.copy_(means)
+            self.scales.copy_(scales.reshape(self.scales.shape))
+        if weights is not None:
+            self.weights.assign(weights)
+        return self
+
+    @property
+    def covariances(self) -> Tensor:
+        """In the shape that `from_parameters` takes."""
+        covariances = self.form.square(self.scales)
+        return covariances[..., 0, 0, :, :] if self.form.shared else covariances
+
+    def forward(
+        self, x: Float[Tensor, "... batch frames features"]
+    ) -> Float[Tensor, "... batch frames states"]:
+        check_features(x, self.features)
+        dtype = torch.promote_types(x.dtype, self.means.dtype)
+        size = max(256, _ELEMENTS // self.weights.logits.numel())
+        parts = [
+            mix(self.joint(self.centred(part)).to(dtype))
+            for part in x.flatten(-3, -2).split(size, -2)
+        ]
+        return torch.cat(parts, -2).unflatten(-2, x.shape[-3:-1])
+
+    def origin(self) -> Tensor:
+        """A point amid the means, `(..., 1, features)`, from which frames are measured."""
+        return self.means.detach().to(widest(self.means.device)).mean((-3, -2))[..., None, :]
+
+    def centred(self, frames: Tensor) -> Tensor:
+        return frames - self.origin()
+
+    def joint(self, centred: Tensor, states: Tensor | None = None) -> Tensor:
+        """log p(x, k | state), `(..., N, components, states)`, for frames `(..., N, features)`.
+
+        `states`, `(B, S)`, scores each of B rows of frames against only those states.
+        """
+        rank = self.form.rank
+        means = self.means - self.origin()[..., None, :]
+        scales, log_weights = self.scales.to(means.dtype), self.weights()
+        if states is not None:
+            means, log_weights = means[states], log_weights[states]
+            scales = scales if self.form.shared else scales[states]
+        # Components come first, so that sums over them run along whole rows of states.
+        scales = scales.transpose(-rank - 2, -rank - 1).flatten(-rank - 2, -rank - 1)
+        densities = self.form.log_density(centred, means.transpose(-3, -2).flatten(-3, -2), scales)
+        densities = densities.unflatten(-1, log_weights.mT.shape[-2:])
+        return densities + log_weights.mT[..., None, :, :] if self.components > 1 else densities
+
+    @torch.no_grad()
+    def sample(
+        self, states: Integer[Tensor, "... batch frames"], generator: torch.Generator | None = None
+    ) -> Float[Tensor, "... batch frames features"]:
+        """A frame from each of `states`, whose leading dimensions are `batch_shape`."""
+        if states.shape[:-2] != self.batch_shape or ((states < 0) | (states >= self.states)).any():
+            raise ValueError(
+                f"states must be {self.batch_shape} + (batch, frames), from 0 to {self.states - 1}"
+            )
+        models = torch.arange(states.shape[:-2].numel(), device=states.device)
+        rows = (models.view(*self.batch_shape, 1, 1) * self.states + states).flatten()
+        weights = self.weights().exp().flatten(0, -2)[rows]
+        gaussians = rows * self.components + weights.multinomial(1, generator=generator)[:, 0]
+        means = self.means.flatten(0, -2)[gaussians]
+        owners = rows // self.states if self.form.shared else gaussians
+        scales = self.scales.flatten(0, -self.form.rank - 1)[owners]
+        noise = torch.empty_like(means).normal_(generator=generator)
+        return (means + self.form.colour(scales, noise)).view(*states.shape, self.features)
+
+    def extra_repr(self) -> str:
+        return f"{self.states=}, {self.features=}, {self.components=}, {self.covariance=}".replace(
+            "self.", ""
+        )
+
+
+def mix(joint: Tensor) -> Tensor:
+    """log p(x | state), from `GaussianMixture.joint`."""
+    return joint.squeeze(-2) if joint.shape[-2] == 1 else joint.logsumexp(-2)

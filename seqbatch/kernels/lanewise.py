@@ -1,0 +1,182 @@
+"""More operations on `Lanes`: partial rows, comparisons and reductions.
+
+They are written as LLVM instructions, which Numba need not compile one by one.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from seqbatch.kernels.simd import LANES, Lanes, _address, _as_lanes
+
+_INDEX = ir.IntType(32)
+
+
+def _lanewise(emit: Any, *kinds: Any) -> Any:
+    """An intrinsic `emit(builder, *vectors)` of lanes and numbers, which gives lanes."""
+    lanes = next(kind for kind in kinds if isinstance(kind, Lanes))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pairs = zip(arguments, kinds, strict=True)
+        return emit(builder, *(_as_lanes(context, builder, *pair, lanes) for pair in pairs))
+
+    return lanes(*kinds), generate
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _format(vector: Any) -> Any:
+    return np.finfo(np.float32 if isinstance(vector.element, ir.FloatType) else np.float64)
+
+
+def _suffix(vector: Any) -> str:
+    return f"v{LANES}f{_format(vector).bits}"
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _picks(lanes: Iterable[int]) -> Any:
+    indices = [_INDEX(lane) for lane in lanes]
+    return ir.VectorType(_INDEX, len(indices))(indices)
+
+
+def _first_lanes(context: Any, builder: Any, count: Any, kind: Any) -> Any:
+    limit = _as_lanes(context, builder, count, kind, Lanes(types.int32))
+    return builder.icmp_signed("<", _picks(range(LANES)), limit)
+
+
+@intrinsic
+def full_like(_: Any, array: Any, number: Any) -> Any:
+    """`number` in every lane, at the array's precision."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _as_lanes(context, builder, arguments[1], number, signature.return_type)
+
+    return Lanes(array.dtype)(array, number), emit
+
+
+@intrinsic
+def broadcast(_: Any, array: Any, index: Any) -> Any:
+    """`array[index]` in every lane. The index must not be negative."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        element = context.get_value_type(array.dtype)
+        number = builder.load(builder.bitcast(address, element.as_pointer()))
+        return _as_lanes(context, builder, number, array.dtype, signature.return_type)
+
+    return Lanes(array.dtype)(array, index), emit
+
+
+@intrinsic
+def load_first(_: Any, array: Any, index: Any, count: Any, fill: Any) -> Any:
+    """`load` that reads at most `count` numbers, and has `fill` in the other lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        mask = _first_lanes(context, builder, arguments[2], count)
+        rest = _as_lanes(context, builder, arguments[3], fill, signature.return_type)
+        name = f"llvm.masked.load.{_suffix(rest.type)}.p0"
+        return _call(builder, name, rest.type, address, _INDEX(4), mask, rest)
+
+    return Lanes(array.dtype)(array, index, count, fill), emit
+
+
+@intrinsic
+def store_first(_: Any, array: Any, index: Any, count: Any, value: Any) -> Any:
+    """`store` that writes at most `count` numbers."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        mask = _first_lanes(context, builder, arguments[2], count)
+        name = f"llvm.masked.store.{_suffix(arguments[3].type)}.p0"
+        _call(builder, name, ir.VoidType(), arguments[3], address, _INDEX(4), mask)
+
+    return types.none(array, index, count, Lanes(array.dtype)), emit
+
+
+@intrinsic
+def accumulate(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """Add `value` to the numbers from `array[index]` on, which may be of higher precision."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        before = builder.load(address, align=4)
+        builder.store(builder.fadd(before, builder.fpext(arguments[2], before.type)), address, 4)
+
+    return types.none(array, index, value), emit
+
+
+@intrinsic
+def transpose(_: Any, array: Any, index: Any) -> Any:
+    """Transpose in place the square of `LANES` adjacent vectors from `array[index]` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        first, half = _address(context, builder, signature, arguments), LANES // 2
+        addresses = [builder.gep(first, [_INDEX(row)]) for row in range(LANES)]
+        rows = [builder.load(address, align=4) for address in addresses]
+        zips = [_picks(start + k // 2 + k % 2 * LANES for k in range(LANES)) for start in (0, half)]
+        for _round in range(half.bit_length()):  # of perfect shuffles
+            pairs = zip(rows[:half], rows[half:], strict=True)
+            rows = [builder.shuffle_vector(a, b, picks) for a, b in pairs for picks in zips]
+        for row, address in zip(rows, addresses, strict=True):
+            builder.store(row, address, 4)
+
+    return types.none(array, index), emit
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """The larger in each lane; `b` where either is NaN."""
+    return _lanewise(_larger, a, b)
+
+
+@intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    """The smaller in each lane; `b` where either is NaN."""
+    return _lanewise(_smaller, a, b)
+
+
+@intrinsic
+def where_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where a > b, and `otherwise` in the rest."""
+
+    def emit(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+
+    return _lanewise(emit, a, b, then, otherwise)
+
+
+def _reduction(combine: Any) -> Any:
+    @intrinsic
+    def reduce(_: Any, lanes: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            vector = arguments[0]
+            while (half := vector.type.count // 2) > 0:
+                halves = [_picks(range(start, start + half)) for start in (0, half)]
+                low, high = (builder.shuffle_vector(vector, vector, picks) for picks in halves)
+                vector = combine(builder, low, high)
+            return builder.extract_element(vector, _INDEX(0))
+
+        return lanes.dtype(lanes), emit
+
+    return reduce
+
+
+largest = _reduction(_larger)
+smallest = _reduction(_smaller)
+total = _reduction(lambda builder, a, b: builder.fadd(a, b))
