@@ -48,14 +48,10 @@ class NetworkBank(nn.Module):
         generator: torch.Generator | None = None,
     ) -> "NetworkBank":
         """Fit each network to its own class's sequences: eq. 18, by Monte Carlo EM."""
-        whole = self._checked(x, lengths, times)
-        if len(labels) != len(x) or labels.unique().tolist() != list(range(self.classes)):
-            raise ValueError(
-                f"labels must give each of the {len(x)} sequences a class, "
-                f"and hold every class from 0 to {self.classes - 1}"
-            )
+        if labels.unique().tolist() != list(range(self.classes)):
+            raise ValueError(f"labels must hold every class from 0 to {self.classes - 1}")
         for _ in range(rounds):
-            batches = self._by_class(whole, labels.to(x.device))
+            batches = self.by_class(x, labels, lengths, times)
             em_round(self.networks, batches, self.paths, prior, generator)
         return self
 
@@ -66,22 +62,23 @@ class NetworkBank(nn.Module):
         times: Real[Tensor, "..."] | None = None,
         *,
         generator: torch.Generator | None = None,
+        keys: Integer[Tensor, " batch"] | None = None,
     ) -> Float[Tensor, "batch classes"]:
         """The log-density of each sequence under each network.
 
-        All get the same noise. Much of the sampling error then cancels between the classes, and a
-        sequence's scores do not depend on the others in its batch.
+        All networks get the same noise, so much of the sampling error cancels between the classes.
+        Sequences do too unless their `keys` differ, so none depends on the rest of its batch.
         """
         whole = self._checked(x, lengths, times)
         assert whole.lengths is not None
         source = x.device if generator is None else generator.device
         seed = int(torch.randint(2**62, (), generator=generator, device=source))
-        key = whole.lengths.new_zeros(())
+        keys = torch.zeros_like(whole.lengths) if keys is None else keys.to(x.device)
         scores = self.networks.bias.new_empty(len(x), self.classes)
         for rows in length_buckets(whole.lengths, self._batch_frames()):
             same = torch.Generator().manual_seed(seed)
             batch = _select(whole, rows)
-            scores[rows] = self.networks.log_prob(*batch, self.paths, generator=same, keys=key).T
+            scores[rows] = self.networks(*batch, self.paths, generator=same, keys=keys[rows]).T
         return scores
 
     @torch.no_grad()
@@ -96,6 +93,24 @@ class NetworkBank(nn.Module):
         """Eq. 19."""
         return self(x, lengths, times, generator=generator).argmax(-1)
 
+    def by_class(
+        self, x: Tensor, labels: Tensor, lengths: Tensor | None = None, times: Tensor | None = None
+    ) -> Iterator[Batch]:
+        """Deal labelled sequences to their networks, as batches for `em_round`.
+
+        A class that has run out gets empty sequences.
+        """
+        if len(labels) != len(x):
+            raise ValueError(f"there are {len(x)} sequences but {len(labels)} labels")
+        whole, labels = self._checked(x, lengths, times), labels.to(x.device)
+        assert whole.lengths is not None
+        order = whole.lengths.argsort(descending=True, stable=True)
+        members = [order[labels[order] == label] for label in range(self.classes)]
+        table = pad_sequence(members, batch_first=True, padding_value=-1)
+        longest = whole.lengths[table].where(table >= 0, 0).amax(0)
+        for columns in length_buckets(longest, self._batch_frames()):
+            yield _select(whole, table[:, columns])
+
     def _checked(self, x: Tensor, lengths: Tensor | None, times: Tensor | None) -> Batch:
         """Refuse bad input while its sequences still have the caller's numbers."""
         lengths = self.networks.sequences(x, lengths, times).lengths
@@ -105,16 +120,6 @@ class NetworkBank(nn.Module):
 
     def _batch_frames(self) -> int:
         return _BATCH_NUMBERS // (self.classes * self.networks.bias.shape[-1])
-
-    def _by_class(self, whole: Batch, labels: Tensor) -> Iterator[Batch]:
-        """Batches `(classes, batch, …)`, in which a class that has run out has empty sequences."""
-        assert whole.lengths is not None
-        order = whole.lengths.argsort(descending=True, stable=True)
-        members = [order[labels[order] == label] for label in range(self.classes)]
-        table = pad_sequence(members, batch_first=True, padding_value=-1)
-        lengths = whole.lengths[table].where(table >= 0, 0)
-        for columns in length_buckets(lengths.amax(0), self._batch_frames()):
-            yield _select(whole, table[:, columns])
 
 
 def _select(whole: Batch, rows: Tensor) -> Batch:

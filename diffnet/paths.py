@@ -73,7 +73,8 @@ def draw_paths(net: Dynamics, data: Sequences, step: Step, draw: Draw) -> Paths:
     seed, keys = _seed_and_keys(draw, shape, data.x.device)
     if sources := net.hidden_start.sources:
         noise = keyed_noise(seed, keys, START, 1, draw.paths * sources).to(data.x.dtype)
-        start = net.hidden_start(noise.view(*shape, draw.paths, sources)).detach().flatten(0, -3)
+        noise = _stratified(noise.view(*shape, draw.paths, sources))
+        start = net.hidden_start(noise).detach().flatten(0, -3)
     else:
         start = net.hidden_start.mean.view(1, 1, net.hidden)
 
@@ -139,6 +140,17 @@ def _squared_norm(steps: Tensor) -> Tensor:
 def _narrow_product(rows: Tensor, matrix: Tensor) -> Tensor:
     # MKL is up to four times faster with a very narrow operand on the left.
     return matrix.mT.bmm(rows.mT).mT if matrix.shape[2] < 8 else rows.bmm(matrix)
+
+
+def _stratified(noise: Tensor) -> Tensor:
+    """Give each path its own equally likely slice of the first source's range.
+
+    Eq. 8 stays unbiased, and a few paths no longer miss a whole stretch of starts by chance.
+    """
+    paths = noise.shape[-2]
+    slices = torch.arange(paths, device=noise.device).unsqueeze(1)
+    quantiles = (slices + torch.special.ndtr(noise[..., :1])) / paths
+    return torch.cat([torch.special.ndtri(quantiles.clamp(1e-7, 1 - 1e-7)), noise[..., 1:]], -1)
 
 
 def _seed_and_keys(draw: Draw, shape: tuple[int, ...], device: torch.device) -> tuple[Tensor, ...]:

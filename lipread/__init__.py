@@ -1,0 +1,1 @@
+"""The application: corpora, media, features, recognisers, protocols, reports and commands."""

@@ -1,0 +1,3 @@
+# AVLetters: the folder that holds Lips/.
+name: avletters
+root: ???

@@ -1,0 +1,3 @@
+# Tulips1: any folder above its video frames.
+name: tulips1
+root: ???

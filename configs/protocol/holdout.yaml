@@ -1,0 +1,2 @@
+# The corpus's own split into train and test.
+name: holdout

@@ -1,0 +1,43 @@
+defaults:
+  - _self_
+  - data: demo
+  - features: auto
+  - model: diffnet
+  - protocol: leave_one_speaker_out
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+run_dir: null # null: a folder under runs/ that is named after the settings
+device: auto # auto, cpu, cuda, cuda:1, ...
+fold: null # a number: train that fold alone, as one job among several
+cache_dir: null # null: diffnet/ under $XDG_CACHE_HOME or ~/.cache
+
+# What features=auto stands for, by the kind of clip.
+auto_features:
+  pictures: appearance
+  array: arrays
+
+hydra:
+  run:
+    dir: . # the run's folder is checked before anything is written to it
+  sweep:
+    dir: ${lipread_sweep_dir:${run_dir}}
+    subdir: .
+  output_subdir: null
+  job:
+    name: train
+  help:
+    template: |
+      Train a recogniser, and test it on clips that it has not seen.
+
+      usage: lipread train [GROUP=CHOICE]... [KEY=VALUE]... [--multirun]
+      example: lipread train data=manifest data.root=clips.csv run_dir=runs/first
+
+      Groups and their choices:
+
+      $APP_CONFIG_GROUPS
+      Keys and their values:
+
+      $CONFIG
+      Quote a path with spaces, accents or brackets twice: "data.root='José/my clips (1)'"

@@ -1,0 +1,127 @@
+"""Padded batches of sequences, as features and recognisers take them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import IO
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from seqbatch import frame_mask
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Sequences from some clips. A clip gives one or more views: itself, then altered copies."""
+
+    x: Tensor  # (batch, frames, features); the padding is finite but meaningless
+    times: Tensor  # (batch, frames): seconds from the first frame
+    lengths: Tensor  # (batch,)
+    views: Tensor  # (batch,): 0 for the clip itself. A clip's views are adjacent, from 0 up
+    labels: Sequence[str] = ()
+
+    @classmethod
+    def of_views(cls, views: Sequence[tuple[Tensor, Tensor]]) -> "Batch":
+        """From the features and the times of each view of one clip."""
+        stack = torch.nn.utils.rnn.pad_sequence
+        x = stack([x for x, _ in views], batch_first=True)
+        times = stack([times - times[0] for _, times in views], batch_first=True)
+        return cls(x, times, torch.tensor([len(x) for x, _ in views]), torch.arange(len(views)))
+
+    @property
+    def mask(self) -> Tensor:
+        return frame_mask(self.lengths, self.x.shape[1])
+
+    @property
+    def durations(self) -> Tensor:
+        """The time of each sequence's last frame, `(batch, 1)`."""
+        return self.times.gather(1, self.lengths[:, None] - 1)
+
+    @property
+    def shares(self) -> Tensor:
+        """The times as a share of each sequence, from 0 to 1."""
+        return self.times / self.durations.clamp(min=1e-9)
+
+    def targets(self, words: Sequence[str]) -> Tensor:
+        """Each label's place among `words`."""
+        places = {word: place for place, word in enumerate(words)}
+        return torch.tensor([places[label] for label in self.labels], device=self.x.device)
+
+    def at(self, times: Tensor) -> Tensor:
+        """The features at `(batch, any)` times: linear between frames, and held beyond them."""
+        last = self.lengths[:, None] - 1
+        known = self.times.where(self.mask, torch.inf)
+        after = torch.searchsorted(known, times.contiguous()).clamp(min=1).minimum(last)
+        before = (after - 1).clamp(min=0)
+        start, end = known.gather(1, before), known.gather(1, after)
+        share = ((times - start) / (end - start).clamp(min=1e-9)).clamp(0, 1)
+        rows = torch.arange(len(times), device=times.device)[:, None]
+        return torch.lerp(self.x[rows, before], self.x[rows, after], share[..., None].to(self.x))
+
+    def resampled(self, rate: float) -> "Batch":
+        """With evenly spaced frames, `rate` a second."""
+        lengths = (self.durations[:, 0] * rate).round().long() + 1
+        times = (torch.arange(int(lengths.max()), device=lengths.device) / rate).repeat(
+            len(lengths), 1
+        )
+        return replace(self, x=self.at(times), times=times, lengths=lengths)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {"x": self.x, "times": self.times, "lengths": self.lengths, "views": self.views}
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(**{k: v.to(device) for k, v in self.tensors().items()}, labels=self.labels)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Batches that are made anew for each pass over them, and so are never all in memory."""
+
+    make: Callable[[], Iterator[Batch]]
+
+    def __iter__(self) -> Iterator[Batch]:
+        return self.make()
+
+
+def merged(batches: Iterable[Batch], numbers: int) -> Iterator[Batch]:
+    """Join neighbouring batches, up to about `numbers` padded features each."""
+    group: list[Batch] = []
+    rows = frames = 0
+    for batch in batches:
+        rows, frames = rows + len(batch.x), max(frames, batch.x.shape[1])
+        if group and rows * frames * batch.x.shape[2] > numbers:
+            yield _joined(group)
+            group, (rows, frames, _) = [], batch.x.shape
+        group.append(batch)
+    if group:
+        yield _joined(group)
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    frames = max(batch.x.shape[1] for batch in batches)
+    return Batch(
+        torch.cat([pad(batch.x, (0, 0, 0, frames - batch.x.shape[1])) for batch in batches]),
+        torch.cat([pad(batch.times, (0, frames - batch.x.shape[1])) for batch in batches]),
+        torch.cat([batch.lengths for batch in batches]),
+        torch.cat([batch.views for batch in batches]),
+        [label for batch in batches for label in batch.labels],
+    )
+
+
+def spooled(batches: Iterable[Batch], file: IO[bytes]) -> Stream:
+    """Batches that are costly to make, made once and kept in a file."""
+    index = []
+    for batch in batches:
+        index.append((file.tell(), batch.labels, batch.x.device))
+        for tensor in batch.tensors().values():
+            np.save(file, tensor.numpy(force=True))
+
+    def read() -> Iterator[Batch]:
+        for offset, labels, device in index:
+            file.seek(offset)
+            x, times, lengths, views = (torch.from_numpy(np.load(file)) for _ in range(4))
+            yield Batch(x, times, lengths, views, labels).to(device)
+
+    return Stream(read)

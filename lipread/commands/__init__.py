@@ -1,0 +1,1 @@
+"""One module for each command. Each parses its arguments before it imports anything slow."""

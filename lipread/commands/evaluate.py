@@ -1,0 +1,65 @@
+"""Load a run's models and score them again. With two runs, compare them by a paired test."""
+
+import argparse
+import json
+from pathlib import Path
+
+from lipread.places import default_cache
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("lipread evaluate", description=__doc__)
+    add = parser.add_argument
+    add("run", type=Path, metavar="RUN", help="a run's folder")
+    add("other", type=Path, nargs="?", metavar="OTHER_RUN", help="a run to compare it with")
+    add("--manifest", type=Path, metavar="FILE", help="score these clips, not the run's own")
+    add("--json", action="store_true", help="print the figures as JSON")
+    add("--picture", type=Path, metavar="FILE.png", help="the confusion matrix (default: in RUN)")
+    add("--device", default="auto", help="cpu, cuda, ... (default: CUDA if there is one)")
+    add("--cache-dir", type=Path, default=default_cache(), metavar="DIR", help="of the features")
+    _evaluate(parser.parse_args(arguments))
+
+
+def _evaluate(options: argparse.Namespace) -> None:
+    from lipread.corpora import load_corpus
+    from lipread.devices import choose_device
+    from lipread.evaluation import score_held_out, score_others
+    from lipread.reports.comparison import compare
+    from lipread.reports.metrics import measure
+    from lipread.reports.text import comparison_lines, print_report, summary
+    from lipread.runs import Run
+
+    runs = [Run.open(folder) for folder in (options.run, options.other) if folder]
+    cache, device = options.cache_dir, choose_device(options.device)
+    if options.manifest:
+        clips = load_corpus({"name": "manifest", "root": options.manifest}, cache)
+        clips = [clip for clip in clips if clip.split == "test"] or clips
+        predictions = [score_others(run, clips, cache, device) for run in runs]
+    else:
+        predictions = [score_held_out(run, cache, device) for run in runs]
+    figures = [measure(*pair) for pair in zip(runs, predictions, strict=True)]
+
+    if options.other:
+        comparison = compare(*predictions)
+        if options.json:
+            return print(json.dumps(comparison | {"runs": figures}, indent=1))
+        for run, metrics in zip(runs, figures, strict=True):
+            print(f"{run.folder}:", *summary(metrics))
+        return print(*comparison_lines(comparison), sep="\n")
+    if options.json:
+        print(json.dumps(figures[0], indent=1))
+    else:
+        print_report(figures[0])
+    if figures[0]["clips"]:
+        _draw(figures[0], options)
+
+
+def _draw(metrics: dict, options: argparse.Namespace) -> None:
+    from lipread.reports.confusion import confusion_png
+    from lipread.storage import write_bytes
+    from lipread.terminal import note
+
+    name = f"confusion-{options.manifest.stem}.png" if options.manifest else "confusion.png"
+    path = options.picture or options.run / name
+    write_bytes(path, confusion_png(metrics))
+    note(f"\nThe confusion matrix is in {path}")

@@ -1,0 +1,37 @@
+"""Corpora as lists of clips."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lipread.corpora import demo, folders, manifest, public
+from lipread.corpora.checks import checked
+from lipread.corpora.clip import Clip
+from lipread.errors import InputError
+
+__all__ = ["Clip", "checked", "load_corpus"]
+
+_LOADERS = {
+    "manifest": manifest.read_manifest,
+    "folders": folders.read_folders,
+    "avletters": public.read_avletters,
+    "miracl": public.read_miracl,
+    "tulips1": public.read_tulips1,
+}
+
+
+def load_corpus(settings: Mapping[str, Any], cache: Path) -> list[Clip]:
+    """The checked clips of a `data` configuration."""
+    options = dict(settings)
+    name = options.pop("name")
+    if name == "demo":
+        return checked(demo.render_corpus(cache, **options))
+    root = Path(str(options.pop("root"))).expanduser()
+    if not root.exists():
+        raise InputError(f"{root}: no such file or folder")
+    if root.is_dir() == (name == "manifest"):
+        raise InputError(f"{root}: data={name} needs a {'CSV file' if root.is_dir() else 'folder'}")
+    clips = _LOADERS[name](root.absolute(), **options)
+    if not clips:
+        raise InputError(f"{root}: found no clips laid out as data={name} expects")
+    return checked(clips)

@@ -1,0 +1,56 @@
+"""A corpus listed in a CSV file, as people and spreadsheets save one."""
+
+import csv
+import io
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from lipread.corpora.clip import Clip, tidy
+from lipread.errors import InputError
+
+MAX_BYTES = 256 * 2**20
+_REQUIRED = ("path", "speaker", "label")
+_TITLE_ROWS = 50  # how far down the header may be
+
+
+def read_manifest(file: Path) -> list[Clip]:
+    if file.stat().st_size > MAX_BYTES:
+        raise InputError(f"{file}: larger than the limit for a manifest, {MAX_BYTES >> 20} MB")
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+        return [_clip(file, line, cells) for line, cells in _records(file, text)]
+    except UnicodeDecodeError:
+        raise InputError(f"{file}: not UTF-8 text; save it as CSV UTF-8") from None
+    except csv.Error as error:
+        raise InputError(f"{file}: not a CSV file ({error})") from None
+
+
+def _records(file: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
+    """The line number and the cells, by column, of each row below the header."""
+    for delimiter in ",;\t|":
+        rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        headers = ([cell.strip().lower() for cell in row] for row in islice(rows, _TITLE_ROWS))
+        if header := next((cells for cells in headers if set(_REQUIRED) <= set(cells)), None):
+            break
+    else:
+        raise InputError(f"{file}: found no header with the columns path, speaker and label")
+    if repeated := [name for name in (*_REQUIRED, "split") if header.count(name) > 1]:
+        raise InputError(f"{file}: two columns are called {repeated[0]}")
+
+    for row in rows:
+        cells = [cell.strip() for cell in row]
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{file}, line {rows.line_num}: more cells than the header has; "
+                f"put quotes around text that holds {delimiter!r}"
+            )
+        if any(cells) and [cell.lower() for cell in cells] != header:
+            yield rows.line_num, dict(zip(header, cells, strict=False))
+
+
+def _clip(file: Path, line: int, cells: dict[str, str]) -> Clip:
+    if empty := [name for name in _REQUIRED if not cells.get(name)]:
+        raise InputError(f"{file}, line {line}: the {empty[0]} is empty")
+    path = file.parent / Path(cells["path"].replace("\\", "/")).expanduser()
+    return Clip(path, tidy(cells["speaker"]), tidy(cells["label"]), cells.get("split", "").lower())

@@ -1,0 +1,20 @@
+"""From clips to sequences of a few numbers a frame."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lipread.features.base import Features
+from lipread.features.cache import FeatureCache
+from lipread.settings import build
+
+__all__ = ["FeatureCache", "Features", "build_features"]
+
+_CLASSES = {
+    "appearance": "lipread.features.appearance:Appearance",
+    "arrays": "lipread.features.arrays:Arrays",
+    "pixels": "lipread.features.pixels:Pixels",
+}
+
+
+def build_features(settings: Mapping[str, Any]) -> Features:
+    return build("features", _CLASSES, settings)

@@ -1,0 +1,57 @@
+"""Features that users bring themselves."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+
+from lipread.batches import Batch
+from lipread.corpora import Clip
+from lipread.errors import InputError
+from lipread.features.base import Features
+from lipread.features.projections import Discriminant
+from lipread.settings import at_least
+
+MAX_FRAMES, MAX_FEATURES, MAX_NUMBERS = 100_000, 4096, 20_000_000
+
+
+class Arrays(Features):
+    """`.npy` files of frames × features, in any units."""
+
+    kind = "array"
+
+    def __init__(self, rate: float, components: int, dimensions: int) -> None:
+        super().__init__()
+        at_least(1, rate=rate, components=components, dimensions=dimensions)
+        self.rate, self.projection = rate, Discriminant(components, dimensions, standardise=True)
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        return {"name": "arrays", "version": 1, "rate": self.rate}
+
+    def measure(self, clip: Clip) -> Batch:
+        try:
+            array = np.lib.format.open_memmap(clip.path, mode="r")
+        except ValueError:
+            raise InputError(f"{clip.path}: not a .npy file of numbers, or cut short") from None
+        if array.ndim not in (1, 2) or not array.size or array.dtype.kind not in "biuf":
+            raise InputError(
+                f"{clip.path}: needs numbers as frames × features, not {array.dtype} {array.shape}"
+            )
+        array = array.reshape(len(array), -1)
+        if len(array) > MAX_FRAMES or array.shape[1] > MAX_FEATURES or array.size > MAX_NUMBERS:
+            raise InputError(
+                f"{clip.path}: {array.shape} is past the limits of {MAX_FRAMES:,} frames, "
+                f"{MAX_FEATURES:,} features and {MAX_NUMBERS:,} numbers"
+            )
+        x = torch.from_numpy(np.array(array, np.float64))
+        if len(wrong := (~x.isfinite()).nonzero()):
+            raise InputError(f"{clip.path}: frame {int(wrong[0, 0])} holds NaN or an infinity")
+        return Batch.of_views([(x, torch.arange(len(x)) / self.rate)])
+
+    def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
+        self.projection.fit(batches, words)
+
+    def forward(self, batch: Batch) -> Batch:
+        return self.projection(batch)

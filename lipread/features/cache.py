@@ -1,0 +1,52 @@
+"""Measurements on disk, so that they are made once and never all held in memory."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+
+from lipread.batches import Batch, merged
+from lipread.corpora import Clip
+from lipread.errors import InputError
+from lipread.features.base import Features
+from lipread.settings import digest_of
+from lipread.storage import replacing
+
+_BATCH_NUMBERS = 1 << 22
+
+
+class FeatureCache:
+    """Keyed by a clip's content and the features' recipe, never by a name."""
+
+    def __init__(self, features: Features, folder: Path | None) -> None:
+        self.features = features
+        self.folder = folder and folder / "features" / digest_of(features.recipe)
+
+    def measure(self, clip: Clip) -> Batch:
+        if clip.kind != self.features.kind:
+            raise InputError(f"{clip.path}: these features are made from {self.features.kind}")
+        if self.folder is None:
+            return self.features.measure(clip)
+        path = self.folder / f"{clip.digest}.safetensors"
+        try:
+            return Batch(**load_file(path), labels=())
+        except (FileNotFoundError, SafetensorError):
+            batch = self.features.measure(clip)
+        with replacing(path) as draft:
+            draft.write_bytes(save({k: v.contiguous() for k, v in batch.tensors().items()}))
+        return batch
+
+    def batches(self, clips: Iterable[Clip], width: int | None = None) -> Iterator[Batch]:
+        """The clips' views, in order and labelled. All must be equally wide."""
+
+        def labelled(clip: Clip) -> Batch:
+            nonlocal width
+            batch = self.measure(clip)
+            width = width or batch.x.shape[2]
+            if batch.x.shape[2] != width:
+                raise InputError(f"{clip.path}: {batch.x.shape[2]} features a frame, not {width}")
+            return replace(batch, labels=[clip.label] * len(batch.x))
+
+        return merged(map(labelled, clips), _BATCH_NUMBERS)

@@ -1,0 +1,131 @@
+"""Linear maps learned from the training clips, one batch at a time."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from lipread.batches import Batch
+from lipread.errors import InputError
+
+_DELTA_SECONDS = 1 / 25
+_SEGMENTS = 7  # a class of the discriminant is one of this many equal parts of one word
+_RIDGE = 0.5  # added to the variance within classes, as a share of its mean
+
+
+class Scatter:
+    """The running mean and covariance of rows."""
+
+    def __init__(self, first: Tensor) -> None:
+        # Sums about one of the rows lose no digits to a large offset, and stay 0 for a constant.
+        self.origin, self.count = first[0].clone(), 0
+        self.total = torch.zeros_like(self.origin, dtype=torch.float64)
+        self.square = torch.outer(self.total, self.total)
+
+    def add(self, rows: Tensor) -> None:
+        rows = rows - self.origin
+        self.count += len(rows)
+        self.total += rows.sum(0)
+        self.square += rows.T @ rows
+
+    def mean(self) -> Tensor:
+        return self.origin + self.total / self.count
+
+    def covariance(self) -> Tensor:
+        return (self.square - torch.outer(self.total, self.total) / self.count) / self.count
+
+
+class Affine(nn.Module):
+    """(x − mean) · matrix, in float32. Its size is unknown until it is fitted or loaded."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.mean = nn.Buffer(torch.empty(0, dtype=torch.float64))
+        self.matrix = nn.Buffer(torch.empty(0, 0, dtype=torch.float64))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ((x - self.mean.to(x)) @ self.matrix.to(x)).float()
+
+
+class PrincipalComponents(Affine):
+    """The `count` directions of most variance, or as many as there are.
+
+    With `standardise`, each feature is first scaled to unit variance, and constant ones dropped.
+    """
+
+    def __init__(self, count: int, standardise: bool = False) -> None:
+        super().__init__()
+        self.count, self.standardise = count, standardise
+
+    def fit(self, chunks: Iterable[Tensor]) -> None:
+        """Learn from `(rows, features)` tensors."""
+        scatter = None
+        for rows in chunks:
+            scatter = scatter or Scatter(rows)
+            scatter.add(rows)
+        assert scatter is not None
+        covariance = scatter.covariance()
+        variances = covariance.diagonal()
+        if not variances.max() > 0:
+            raise InputError(
+                "nothing moves in the training clips: every frame has the same features"
+            )
+        scales = variances.rsqrt() if self.standardise else torch.ones_like(variances)
+        scales = scales.where(variances > 0, 0)
+        values, vectors = _principal(scales[:, None] * covariance * scales)
+        kept = min(self.count, int((values > 1e-7 * values[0]).sum()))
+        self.mean, self.matrix = scatter.mean(), scales[:, None] * vectors[:, :kept]
+
+
+class Discriminant(nn.Module):
+    """Principal components and their deltas, projected to where the parts of words differ most."""
+
+    def __init__(self, components: int, dimensions: int, standardise: bool = False) -> None:
+        super().__init__()
+        self.dimensions = dimensions
+        self.principal, self.projection = PrincipalComponents(components, standardise), Affine()
+
+    def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
+        self.principal.fit(batch.x[batch.mask] for batch in batches)
+        origin = self.principal.matrix.new_zeros(1, 2 * self.principal.matrix.shape[1])
+        scatter, classes = Scatter(origin.float()), len(words) * _SEGMENTS
+        sums, counts = origin.repeat(classes, 1), origin.new_zeros(classes)
+        for batch in batches:
+            segments = (batch.shares * _SEGMENTS).long().clamp(max=_SEGMENTS - 1)
+            members = (batch.targets(words)[:, None] * _SEGMENTS + segments)[batch.mask]
+            rows = self._with_deltas(batch)[batch.mask]
+            scatter.add(rows)
+            sums.index_put_((members,), rows.double(), accumulate=True)
+            counts += members.bincount(minlength=classes)
+
+        offsets = sums / counts.clamp(min=1)[:, None] - scatter.mean()
+        between = offsets.T @ (offsets * counts[:, None]) / scatter.count
+        values, vectors = _principal(scatter.covariance() - between)
+        ridge = _RIDGE * values.mean() + 1e-4 * between.diagonal().mean()
+        whitening = vectors * (values + ridge).rsqrt()
+        directions = _principal(whitening.T @ between @ whitening)[1][
+            :, : min(self.dimensions, classes - 1)
+        ]
+        self.projection.mean, self.projection.matrix = scatter.mean(), whitening @ directions
+
+    def forward(self, batch: Batch) -> Batch:
+        return replace(batch, x=self.projection(self._with_deltas(batch)))
+
+    def _with_deltas(self, batch: Batch) -> Tensor:
+        """Deltas span a fixed time, so they mean the same at any frame rate."""
+        batch = replace(batch, x=self.principal(batch.x))
+        deltas = batch.at(batch.times + _DELTA_SECONDS) - batch.at(batch.times - _DELTA_SECONDS)
+        return torch.cat([batch.x, deltas], -1)
+
+
+def with_left_deltas(x: Tensor) -> Tensor:
+    """The first paper's deltas: each frame less the one before it, and zero at the first."""
+    return torch.cat([x, x.diff(dim=1, prepend=x[:, :1])], -1)
+
+
+def _principal(covariance: Tensor) -> tuple[Tensor, Tensor]:
+    """Eigenvalues from the largest down, and eigenvectors whose signs do not depend on rounding."""
+    values, vectors = torch.linalg.eigh(covariance)
+    vectors = vectors * vectors.gather(0, vectors.abs().argmax(0, keepdim=True)).sign()
+    return values.flip(0).clamp(min=0), vectors.flip(1)

@@ -1,0 +1,70 @@
+"""From one Hydra job to a run."""
+
+import re
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from lipread.corpora import Clip, load_corpus
+from lipread.devices import choose_device
+from lipread.errors import InputError
+from lipread.places import RUNS, default_cache
+from lipread.protocols import make_folds
+from lipread.reports.text import summary
+from lipread.runs import Run, corpus_digest, identity
+from lipread.settings import check_number, digest_of
+from lipread.terminal import note
+from lipread.training import train
+
+_SETTINGS = ("data", "features", "model", "protocol", "seed")
+_UNNAMED = ("run_dir", "fold", "device", "cache_dir", "data", "data.root", "model")
+
+
+def run_job(config: DictConfig) -> None:
+    if missing := OmegaConf.missing_keys(config):
+        raise InputError(f"give {min(missing)}=PATH")
+    plain = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
+    check_number("seed", plain["seed"])
+    device = choose_device(plain["device"])
+    cache = _path(plain["cache_dir"]) or default_cache()
+    clips = load_corpus(plain["data"], cache)
+
+    settings = {key: plain[key] for key in _SETTINGS}
+    if "root" in settings["data"]:
+        settings["data"]["root"] = str(_path(settings["data"]["root"]))
+    if settings["features"]["name"] == "auto":
+        name = plain["auto_features"][clips[0].kind]
+        defaults = yaml.safe_load((files("lipread.configs") / f"features/{name}.yaml").read_bytes())
+        settings["features"] = defaults | settings["features"] | {"name": name}
+    folder = _folder(plain["run_dir"], settings, clips)
+    run = Run(folder, settings, clips, make_folds(settings["protocol"], clips))
+
+    speakers, words = ({getattr(clip, key) for clip in clips} for key in ("speaker", "label"))
+    note(f"{len(clips)} clips; speakers: {len(speakers)}; labels: {len(words)}; device: {device}")
+    if metrics := train(run, cache, device, plain["fold"]):
+        print(*summary(metrics), f"The run is in {folder}", sep="\n")
+
+
+def _path(value: object) -> Path | None:
+    """Hydra reads a folder called 2024 as a number."""
+    return None if value is None else Path(str(value)).expanduser().absolute()
+
+
+def _folder(run_dir: object, settings: dict[str, Any], clips: list[Clip]) -> Path:
+    """`run_dir` itself, or for a sweep's job a folder under it that the settings name.
+
+    Jobs that differ only in their fold share a folder, and so make one run.
+    """
+    hydra = HydraConfig.get()
+    parent = RUNS if run_dir is None else Path(str(run_dir)).expanduser()
+    if run_dir is not None and hydra.mode != RunMode.MULTIRUN:
+        return parent
+    choices = [text for text in hydra.overrides.task if text.split("=")[0] not in _UNNAMED]
+    words = "-".join([settings["data"]["name"], settings["model"]["name"], *choices])
+    digest = digest_of([identity(settings), corpus_digest(clips)])
+    return parent / f"{re.sub('[^A-Za-z0-9_.-]', '_', words)[:100]}-{digest[:6]}"

@@ -1,0 +1,98 @@
+"""Features and a recogniser together: all that is learned, and all that a model file holds."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, zip_longest
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lipread.batches import Stream, merged, spooled
+from lipread.corpora import Clip
+from lipread.errors import InputError
+from lipread.features import FeatureCache, Features, build_features
+from lipread.recognisers import Recogniser, build_recogniser
+from lipread.storage import read_tensors, write_tensors
+
+MODEL_FORMAT = 1
+_BATCH_NUMBERS = 1 << 22
+
+
+class Reader(nn.Module):
+    """Gives each clip a score for each word."""
+
+    def __init__(
+        self, features: Features, recogniser: Recogniser, facts: Mapping[str, Any]
+    ) -> None:
+        super().__init__()
+        self.features, self.recogniser, self.facts = features, recogniser, dict(facts)
+
+    @property
+    def words(self) -> list[str]:
+        return self.recogniser.words
+
+    @classmethod
+    def fit(
+        cls,
+        settings: Mapping[str, Any],
+        clips: Sequence[Clip],
+        seed: int,
+        cache: Path,
+        device: torch.device,
+    ) -> "Reader":
+        """Learn the `features` and the `model` of `settings` from these clips, and no others."""
+        words, ordered = sorted({clip.label for clip in clips}), _dealt(clips)
+        features = build_features(settings["features"]).to(device)
+        store = FeatureCache(features, cache)
+        measured = Stream(lambda: (batch.to(device) for batch in store.batches(ordered)))
+        with torch.random.fork_rng(), tempfile.TemporaryFile(dir=cache) as file:
+            generator = torch.Generator().manual_seed(seed)
+            torch.manual_seed(seed + 1)
+            features.fit(measured, words)
+            sample = store.measure(clips[0]).to(device)
+            width = features(sample).x.shape[2]
+            recogniser = build_recogniser(settings["model"], width, words).to(device)
+            batches = spooled(merged(map(features, measured), _BATCH_NUMBERS), file)
+            curve = recogniser.fit(batches, generator)
+        facts = {"features": settings["features"], "model": settings["model"], "curve": curve}
+        return cls(features, recogniser, facts | {"measured": sample.x.shape[2]}).eval()
+
+    @torch.no_grad()
+    def forward(self, clips: Iterable[Clip], cache: Path | None = None) -> Tensor:
+        """`(clips, words)` on the CPU: log-likelihoods for each frame, averaged over the views."""
+        device, scores = next(self.buffers()).device, [torch.empty(0, len(self.words))]
+        for batch in FeatureCache(self.features, cache).batches(clips, self.facts["measured"]):
+            by_view = self.recogniser(self.features(batch.to(device))).cpu()
+            firsts = (batch.views == 0).nonzero()[1:, 0]
+            scores += [views.mean(0, keepdim=True) for views in by_view.tensor_split(firsts)]
+        return torch.cat(scores)
+
+    def save(self, path: Path) -> None:
+        facts = self.facts | {"words": self.words, "width": self.recogniser.width}
+        write_tensors(path, "model", MODEL_FORMAT, self.state_dict(), facts)
+
+    @classmethod
+    def load(cls, path: Path) -> "Reader":
+        tensors, facts = read_tensors(path, "model", MODEL_FORMAT)
+        try:
+            features = build_features(facts["features"])
+            for name, buffer in features.named_buffers():
+                if not buffer.numel():  # its size was learned
+                    buffer.resize_(tensors[f"features.{name}"].shape)
+            recogniser = build_recogniser(facts["model"], facts["width"], facts["words"])
+            reader = cls(features, recogniser, facts)
+            reader.load_state_dict(tensors)
+        except (KeyError, RuntimeError, TypeError):
+            raise InputError(f"{path}: the model is damaged") from None
+        return reader.eval()
+
+
+def _dealt(clips: Sequence[Clip]) -> list[Clip]:
+    """One clip of each word in turn, so that any batch holds the words evenly."""
+    by_word = defaultdict(list)
+    for clip in sorted(clips, key=lambda clip: (clip.label, clip.digest)):
+        by_word[clip.label].append(clip)
+    return [clip for clip in chain.from_iterable(zip_longest(*by_word.values())) if clip]

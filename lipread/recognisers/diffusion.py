@@ -1,0 +1,114 @@
+"""A bank of diffusion networks, one for each word."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import torch
+from torch import Tensor
+
+import diffnet
+from lipread.batches import Batch
+from lipread.recognisers.base import Recogniser
+from lipread.settings import at_least
+
+
+class PaperNetworks(Recogniser):
+    """The first paper's networks, fitted by eq. 18. It takes any two frames to be 1/30 s apart."""
+
+    def __init__(
+        self, width: int, words: list[str], paths: int, hidden: int, prior: float, rounds: int
+    ) -> None:
+        super().__init__(width, words)
+        at_least(1, paths=paths, rounds=rounds)
+        at_least(0, prior=prior)
+        self.prior, self.rounds = prior, rounds
+        self.bank = diffnet.NetworkBank(len(words), width, hidden, paths=paths)
+
+    def times(self, batch: Batch) -> Tensor | None:
+        return None
+
+    def fit(self, batches: Iterable[Batch], generator: torch.Generator) -> list[float]:
+        def dealt() -> Iterator[diffnet.Batch]:
+            for batch in batches:
+                labels = batch.targets(self.words)
+                yield from self.bank.by_class(batch.x, labels, batch.lengths, self.times(batch))
+
+        frames = sum(int(batch.lengths.sum()) for batch in batches)
+        networks, paths = self.bank.networks, self.bank.paths
+        return [
+            float(diffnet.em_round(networks, dealt(), paths, self.prior, generator).sum()) / frames
+            for _ in range(self.rounds)
+        ]
+
+    def forward(self, batch: Batch) -> Tensor:
+        # Each view gets paths of its own, so that their mean has less sampling error.
+        same = torch.Generator().manual_seed(0)
+        scores = self.bank(
+            batch.x, batch.lengths, self.times(batch), generator=same, keys=batch.views
+        )
+        return scores / batch.lengths[:, None]
+
+
+class ClockedNetworks(PaperNetworks):
+    """Networks whose hidden nodes are a noisy clock, and whose observed nodes leak towards it.
+
+    The hidden nodes rise at one speed from staggered starts, so they switch on one after another
+    over the word. One Brownian motion shakes them all, which makes each path a warp of time. The
+    observed nodes relax towards a level that the clock sets, and that level is what a word learns.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        words: list[str],
+        paths: int,
+        hidden: int,
+        prior: float,
+        rounds: int,
+        leak: float,
+        jitter: float,
+        offset: float,
+        motion: float,
+    ) -> None:
+        at_least(1, hidden=hidden)
+        at_least(0.01, leak=leak)
+        if not 0 <= motion < 1:
+            raise ValueError(f"motion must be from 0 to below 1, not {motion}")
+        super().__init__(width, words, paths, hidden, prior / leak**2, rounds)
+        self.motion, self.jitter = motion, jitter
+        self.rise = 2.0 * hidden  # of each hidden node over a word: neighbours switch on 2 apart
+        switches = (torch.arange(hidden) + 0.5) / hidden
+        start = diffnet.FixedStart(
+            -self.rise * switches, torch.full((hidden, 1), self.rise * offset)
+        )
+        self.bank = diffnet.NetworkBank(
+            len(words),
+            width,
+            hidden,
+            paths=paths,
+            leak=leak,
+            hidden_leak=0.0,
+            share_dispersion=True,
+            learn_initial=True,
+            lateral=False,
+            hidden_start=start,
+            hidden_dispersion=torch.zeros(hidden, 1),
+        )
+        self.span = torch.nn.Buffer(torch.ones(()))  # the steps of a typical training clip
+
+    def times(self, batch: Batch) -> Tensor:
+        """Every clip lasts `span`, and its time passes faster where its features move more."""
+        moves = batch.x.diff(dim=1, prepend=batch.x[:, :1]).norm(dim=-1) * batch.mask
+        travelled = moves.double().cumsum(1)
+        travelled = travelled / travelled[:, -1:].clamp(min=1e-9)
+        return self.span * torch.lerp(batch.shares.double(), travelled, self.motion)
+
+    @torch.no_grad()
+    def fit(self, batches: Iterable[Batch], generator: torch.Generator) -> list[float]:
+        span = max(1.0, float(torch.cat([batch.lengths for batch in batches]).float().mean()) - 1)
+        networks = self.bank.networks
+        self.span.fill_(span)
+        networks.weight.zero_()
+        networks.bias[:, : networks.hidden] = self.rise / span
+        networks.hidden_dispersion.fill_(self.rise * self.jitter / math.sqrt(span))
+        return super().fit(batches, generator)

@@ -1,0 +1,28 @@
+"""The results that a finished run keeps."""
+
+import csv
+import io
+from collections.abc import Sequence
+
+from lipread.reports.metrics import Metrics, Prediction, measure
+from lipread.runs import Run
+from lipread.storage import write_bytes, write_json
+
+
+def write_results(run: Run, predictions: Sequence[Prediction]) -> Metrics:
+    table = io.StringIO()
+    writer = csv.writer(table)
+    writer.writerow(["path", "speaker", "label", "prediction", "right", "fold"])
+    for p in predictions:
+        texts = str(p.clip.path), p.clip.speaker, p.clip.label, p.label
+        writer.writerow([*map(_as_text, texts), int(p.right), p.fold])
+    # Without the byte-order mark, Excel misreads accents.
+    write_bytes(run.folder / "predictions.csv", table.getvalue().encode("utf-8-sig", "replace"))
+    metrics = measure(run, predictions)
+    write_json(run.folder / "metrics.json", metrics)
+    return metrics
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell

@@ -1,0 +1,62 @@
+"""Figures as a person reads them in a terminal."""
+
+from rich.columns import Columns
+from rich.console import Console
+from rich.text import Text
+
+from lipread.corpora.checks import listed
+from lipread.reports.metrics import Metrics
+
+
+def summary(metrics: Metrics) -> list[str]:
+    """The accuracy, and whatever a reader must know to judge it."""
+    clips = metrics["clips"]
+    if not clips:
+        return ["No accuracy: nothing was left out to test on."]
+    low, high = metrics["interval"]
+    known = metrics["clips_of_trained_speakers"]
+    who = {0: "new speakers", clips: "known speakers"}.get(known, "new and known speakers")
+    lines = [
+        f"Accuracy {metrics['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}): "
+        f"{metrics['right']} of {clips} clips of {who}."
+    ]
+    if metrics["synthetic"]:
+        lines.append(
+            "The corpus is synthetic: this shows that the code runs, not how well it reads."
+        )
+    if seen := metrics["clips_trained_on"]:
+        lines.append(f"The model was trained on {seen} of these clips, so this figure flatters it.")
+    if words := metrics["untrained_words"]:
+        lines.append(f"Scored as errors, for the model had no example: {listed(words)}.")
+    return lines
+
+
+def print_report(metrics: Metrics) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print("\n".join(summary(metrics)), soft_wrap=True)
+    for title, tallies in ("By speaker", metrics["by_speaker"]), ("By word", metrics["by_word"]):
+        width = max(map(len, tallies), default=0)
+        cells = [
+            Text(f"{name:{width}} {tally['accuracy']:4.0%} of {tally['clips']}")
+            for name, tally in tallies.items()
+        ]
+        if cells:
+            console.print(f"\n{title}", style="bold")
+            console.print(Columns(cells, padding=(0, 4), equal=True))
+    if confusions := metrics["confusions"][:8]:
+        console.print("\nConfused most", style="bold")
+        for confusion in confusions:
+            console.print("{said} read as {read}: {clips}".format(**confusion))
+
+
+def comparison_lines(comparison: Metrics) -> list[str]:
+    low, high = (100 * end for end in comparison["interval"])
+    lines = [
+        f"The second run less the first: {100 * comparison['difference']:+.1f} points "
+        f"(95% interval {low:+.1f} to {high:+.1f}).",
+        f"Only the first reads {comparison['only_first_right']} clips right, and only the second "
+        f"{comparison['only_second_right']}: p = {comparison['p_value']:.2g} by McNemar's test.",
+    ]
+    if (p := comparison["p_value_by_speaker"]) is not None:
+        lines.append(f"With the speaker as the unit: p = {p:.2g} by a sign-flip test.")
+    return lines

@@ -1,0 +1,123 @@
+"""A run's folder. Every file in it appears whole, so a run can stop anywhere and be resumed."""
+
+import platform
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lipread.corpora import Clip
+from lipread.errors import InputError
+from lipread.protocols import Fold
+from lipread.settings import digest_of
+from lipread.storage import check_format, read_json, write_bytes, write_json
+
+RUN_FORMAT = 1
+_OWN_NAMES = ("config.yaml", "folds", "metrics.json", "predictions.csv")
+_LIBRARIES = ("diffnet", "torch", "numba", "numpy", "av", "hydra-core")
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    settings: Mapping[str, Any]  # data, features, model, protocol and seed
+    clips: Sequence[Clip]
+    folds: Sequence[Fold]
+
+    @classmethod
+    def open(cls, folder: Path) -> "Run":
+        path = folder / "run.json"
+        if not path.is_file():
+            raise InputError(f"{folder}: not a run's folder, for it has no run.json")
+        content = read_json(path)
+        try:
+            check_format(path, "run", content["format"], RUN_FORMAT)
+            clips = [
+                Clip(
+                    **clip
+                    | {"path": Path(clip["path"]), "frames": tuple(map(Path, clip["frames"]))}
+                )
+                for clip in content["clips"]
+            ]
+            return cls(folder, content["settings"], clips, [Fold(**f) for f in content["folds"]])
+        except (KeyError, TypeError):
+            raise InputError(f"{path}: the file is damaged") from None
+
+    def check_free(self) -> None:
+        """The folder may hold this very run already, but nothing that would be lost."""
+        taken = [name for name in _OWN_NAMES if (self.folder / name).exists()]
+        if (self.folder / "run.json").exists():
+            self._check_same(Run.open(self.folder))
+        elif taken:
+            raise InputError(
+                f"{self.folder}: it holds {taken[0]} but no run; choose another run_dir"
+            )
+
+    def begin(self) -> None:
+        self.check_free()
+        clips = [
+            asdict(clip) | {"path": str(clip.path), "frames": list(map(str, clip.frames))}
+            for clip in self.clips
+        ]
+        folds = [fold._asdict() for fold in self.folds]
+        content = {"format": RUN_FORMAT, "settings": self.settings, "folds": folds, "clips": clips}
+        write_json(self.folder / "run.json", content)
+        config = yaml.safe_dump(dict(self.settings), sort_keys=False, allow_unicode=True)
+        write_bytes(self.folder / "config.yaml", config.encode())
+
+    def model_file(self, fold: int) -> Path:
+        return self.folder / "folds" / f"{fold:02}" / "model.safetensors"
+
+    def result_file(self, fold: int) -> Path:
+        """Written last: a fold is done once it has this."""
+        return self.model_file(fold).with_name("result.json")
+
+    def unfinished(self) -> list[int]:
+        return [
+            fold
+            for fold in range(len(self.folds))
+            if not (self.result_file(fold).exists() and self.model_file(fold).exists())
+        ]
+
+    def check_finished(self) -> None:
+        if left := self.unfinished():
+            raise InputError(
+                f"{self.folder}: {len(left)} of {len(self.folds)} folds are not trained yet "
+                f"(fold={left[0]} is the first); give the training command again to resume"
+            )
+
+    def _check_same(self, other: "Run") -> None:
+        ours, theirs = _flat(identity(self.settings)), _flat(identity(other.settings))
+        for key in theirs | ours:
+            if ours.get(key) != theirs.get(key):
+                raise InputError(
+                    f"{self.folder}: it holds a run with other settings, {key}={theirs.get(key)} "
+                    f"and not {ours.get(key)}; choose another run_dir"
+                )
+        if corpus_digest(self.clips) != corpus_digest(other.clips):
+            raise InputError(f"{self.folder}: it holds a run on other data; choose another run_dir")
+
+
+def identity(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that decide a result. Where the data lies does not."""
+    return {**settings, "data": {k: v for k, v in settings["data"].items() if k != "root"}}
+
+
+def corpus_digest(clips: Sequence[Clip]) -> str:
+    return digest_of([(clip.digest, clip.speaker, clip.label, clip.split) for clip in clips])
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+
+
+def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        flat |= (
+            _flat(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+        )
+    return flat

@@ -1,0 +1,78 @@
+"""Files that appear whole or not at all, and that carry the version of their format."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from lipread.errors import InputError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a draft to write, which takes the place of `path` if all goes well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")  # jobs may write one file at the same time
+    try:
+        yield draft
+        draft.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(draft)):
+            error.filename = str(path)
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_bytes(path, json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError:
+        raise InputError(f"{path}: the file is damaged or cut short") from None
+
+
+def write_tensors(
+    path: Path, kind: str, version: int, tensors: Mapping[str, Tensor], facts: Mapping[str, Any]
+) -> None:
+    """Tensors and JSON in one safetensors file. Reading it can run no code."""
+    header = json.dumps({"kind": kind, "format": version, **facts})
+    plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    write_bytes(path, save(plain, {"diffnet": header}))
+
+
+def read_tensors(path: Path, kind: str, version: int) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        with safe_open(path, "pt") as file:
+            facts = json.loads((file.metadata() or {}).get("diffnet", "{}"))
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, ValueError):
+        raise InputError(f"{path}: the {kind} is cut short or damaged") from None
+    if facts.get("kind") != kind:
+        raise InputError(f"{path}: the file holds no {kind}")
+    check_format(path, kind, facts["format"], version)
+    return tensors, facts
+
+
+def check_format(path: Path, kind: str, found: int, known: int) -> None:
+    if found > known:
+        raise InputError(f"{path}: the {kind} has a newer format ({found}); upgrade diffnet")
