@@ -30,7 +30,8 @@ def principal_values(
     rows = []
     for size in sizes:
         samples = points[near[:, torch.linspace(0, size - 1, min(size, THINNED)).round().long()]]
-        values = torch.linalg.svdvals(samples - samples.mean(1, keepdim=True)).mean(0)
+        values = torch.linalg.svdvals(samples - samples.mean(1, keepdim=True))
+        values = values[values[:, 0] <= 5 * values[:, 0].median()].mean(0)  # without stray points
         rows.append(pad(values, (0, points.shape[1] - len(values))) / (samples.shape[1] - 1) ** 0.5)
     return torch.stack(rows)
 

@@ -10,12 +10,15 @@ from manifold.checks import check_count, check_finite
 from manifold.coverage import measure_coverage
 from manifold.dimension import estimate_dimension
 from manifold.learner import Learner
+from manifold.local import principal_axes
 from manifold.patches import Patches
 from manifold.refinement import descend, em_round
 from manifold.selection import Selection, held_out_masks
 
 SAMPLE = 16384  # points that are learned from, unless the patches asked for need more
+SAMPLE_NUMBERS = 2**22  # down to a quarter as many where they have many features
 PER_PATCH = 64
+SUBSPACE = 384  # features, beyond which local components would be slow and mostly noise
 MAX_PATCHES = 4096  # links between patches take their square
 
 
@@ -49,6 +52,8 @@ def learn(points: Tensor, groups: Tensor | None, options: Options) -> dict[str, 
     origin = sample.mean(0)
     size = (sample - origin).square().sum(1).mean().sqrt()
     sample = (sample - origin) / size
+    axes = _leading_subspace(sample, options.dim or 1)
+    sample = sample @ axes.T
 
     options = options._replace(dim=options.dim or estimate_dimension(sample))
     options.check()
@@ -57,7 +62,11 @@ def learn(points: Tensor, groups: Tensor | None, options: Options) -> dict[str, 
 
     patches = Patches(centres * size, frames, curvatures / size, widths * size)
     entries = {**patches._asdict(), **measure_coverage(patches, sample * size)._asdict()}
-    entries |= {"centres": patches.centres + origin, "neighbourhood": torch.tensor(neighbours)}
+    entries |= {
+        "centres": patches.centres @ axes + origin,
+        "frames": frames @ axes,
+        "neighbourhood": torch.tensor(neighbours),
+    }
     dtype = torch.promote_types(points.dtype, torch.float32)
     return {key: x.to(dtype) if x.is_floating_point() else x for key, x in entries.items()}
 
@@ -81,6 +90,15 @@ def _learn_patches(sample: Tensor, masks: list[Tensor], options: Options) -> tup
     return patches, learner.neighbours(settings)
 
 
+def _leading_subspace(sample: Tensor, dim: int) -> Tensor:
+    """Axes to learn in: all the features, or as in section 4.2 their principal components."""
+    count = max(SUBSPACE, 2 * dim)
+    if sample.shape[1] <= count:
+        return torch.eye(sample.shape[1], dtype=sample.dtype)
+    rows = sample[: 4 * count]
+    return principal_axes(rows, min(count, len(rows)))
+
+
 def _check(points: Tensor, groups: Tensor | None, dim: int) -> None:
     if not isinstance(points, Tensor):
         raise ValueError(f"points must be a tensor, not {type(points).__name__}")
@@ -101,7 +119,8 @@ def _distinct_sample(points: Tensor, options: Options) -> tuple[Tensor, Tensor]:
     Repeats are dropped: they would give patches no width, and held-out points a twin.
     """
     generator = torch.Generator().manual_seed(options.seed)
-    wanted = max(SAMPLE, PER_PATCH * (options.patches or 0))
+    affordable = min(SAMPLE, SAMPLE_NUMBERS // points.shape[1])
+    wanted = max(affordable, SAMPLE // 4, PER_PATCH * (options.patches or 0))
     kept = torch.empty(0, dtype=torch.long)
     for draw in torch.randperm(len(points), generator=generator).split(wanted):
         kept = torch.cat([kept, draw])

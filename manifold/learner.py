@@ -9,13 +9,15 @@ from manifold.kmeans import kmeans
 from manifold.local import fit_curved, fit_flat, neighbourhoods, spread
 from manifold.patches import Patches
 
+WIDEST = 3  # times the median width: a stray point's patch must not reach over the rest
+
 
 class Settings(NamedTuple):
     """What is chosen by held-out error."""
 
     patches: int = 1
     normals: int = 0  # directions in which a patch may curve
-    overlap: float = 2  # a neighbourhood, in units of a patch's share of the samples
+    overlap: float = 1.5  # a neighbourhood, in units of a patch's share of the samples
     ridge: float = 1e-2  # on the curvature
     width: float = 0.5  # of the influence, in units of the neighbourhood's spread
 
@@ -56,6 +58,7 @@ class Learner:
     ) -> Patches:
         """Give planes their widths, which follow the local density, and their curvature."""
         widths = settings.width * spread((samples - centres[:, None]) @ axes.mT, weights)
+        widths = widths.minimum(WIDEST * widths.median())
         if not settings.normals:
             return Patches(centres, axes, axes.new_zeros(len(axes), 0, self.dim, self.dim), widths)
         curved = fit_curved(samples, weights, centres, axes, settings.normals, settings.ridge)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from functools import partial
 from itertools import islice
-from typing import Self
 
 import torch
 from jaxtyping import Float, Integer, Real
@@ -82,7 +81,7 @@ class Manifold(StoredSurface):
         return ", ".join(f"{name}={getattr(self, name)}" for name in names)
 
     @full_precision
-    def fit(self, points: Points, groups: Integer[Tensor, "*batch"] | None = None) -> Self:
+    def fit(self, points: Points, groups: Integer[Tensor, "*batch"] | None = None) -> "Manifold":
         """Learn from `(..., features)`, and take on the points' dtype and device.
 
         Points with the same number in `groups`, such as a speaker's, are held out together, so

@@ -41,7 +41,7 @@ def held_out_masks(count: int, groups: Tensor | None) -> list[Tensor]:
 class Score(NamedTuple):
     """How a model does on held-out points."""
 
-    error: float  # their mean distance: the mean square would be ruled by a few stray points
+    error: float  # their typical distance
     log_volume: float  # of the surface, up to a constant
     codimension: float  # how many directions their residuals really take
 
@@ -102,12 +102,12 @@ class Selection:
             closest = projector(points)
             residuals.append(points - closest)
             offsets.append(closest - patches.centres[projector.nearest(points)])
-        residual, cell_radius = torch.cat(residuals), torch.cat(offsets).norm(dim=1).mean()
+        residual, cell_radius = torch.cat(residuals), _typical_length(torch.cat(offsets))
         directions = normalize(residual[:256], dim=1)
         alikeness = float((directions @ directions.T).square().mean())
         return Score(
-            error=float(residual.norm(dim=1).mean()) + EXACT,
-            log_volume=math.log(len(models[0].centres)) + self.dim * math.log(cell_radius + EXACT),
+            error=_typical_length(residual),
+            log_volume=math.log(len(models[0].centres)) + self.dim * math.log(cell_radius),
             codimension=max(1, 1 / (alikeness + 1e-9) - self.dim),
         )
 
@@ -135,3 +135,10 @@ class Selection:
         most = min(self.features - self.dim, self.dim * (self.dim + 1) // 2)
         counts = sorted({min(count, most) for count in NORMALS})
         return counts if curved else [0, *counts]
+
+
+def _typical_length(vectors: Tensor) -> float:
+    """The mean length, with the longest hundredth cut short so that no stray point rules it."""
+    lengths = vectors.norm(dim=1)
+    longest = lengths.quantile(0.99, interpolation="lower").maximum(10 * lengths.median())
+    return float(lengths.minimum(longest).mean()) + EXACT

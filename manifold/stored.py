@@ -1,7 +1,7 @@
 """How a fitted manifold lives in a module's buffers."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -49,7 +49,7 @@ class StoredSurface(nn.Module):
         coverage = Coverage(*map(self.get_buffer, Coverage._fields))
         self._surface = Surface(patches, coverage) if len(patches.centres) else None
 
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "StoredSurface":
         super()._apply(fn, recurse)
         self._derive()
         return self
@@ -57,6 +57,9 @@ class StoredSurface(nn.Module):
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         if (version := int(state_dict.get(prefix + "format", FORMAT))) != FORMAT:
             raise ValueError(f"the manifold has format {version}, but this version reads {FORMAT}")
-        if all(prefix + name in state_dict for name in ENTRIES):
+        if missing := [name for name in ENTRIES if prefix + name not in state_dict]:
+            if len(missing) < len(ENTRIES):  # even where not strict: a part is of no use
+                raise ValueError(f"the stored manifold lacks {', '.join(missing)}")
+        else:
             self._store({name: state_dict[prefix + name] for name in ENTRIES}, self.centres.device)
         super()._load_from_state_dict(state_dict, prefix, *args)  # reports missing and extra keys
