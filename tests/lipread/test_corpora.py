@@ -1,0 +1,173 @@
+"""Manifests as people save them, folder layouts and the public corpora."""
+
+import shutil
+from collections import Counter
+
+import cv2
+import numpy as np
+import pytest
+import scipy.io
+from support.runs import array_corpus, write_manifest
+
+from lipread.corpora import load_corpus
+from lipread.errors import InputError
+from lipread.regions import frames_of
+
+CLEAN = "path,speaker,label\nsub/0.npy,01,no\nsub/1.npy,1,NA\nsub/2.npy,1_2,null\nsub/3.npy,1,é\n"
+
+
+def load(name, root):
+    return load_corpus({"name": name, "root": root}, cache=None)
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    array_corpus(tmp_path / "sub", speakers="a", takes=2)
+
+    def read(text, encoding="utf-8"):
+        (tmp_path / "clips.csv").write_bytes(text.encode(encoding))
+        return load("manifest", tmp_path / "clips.csv")
+
+    return read
+
+
+def test_speakers_and_labels_stay_text(manifest):
+    assert [(clip.speaker, clip.label) for clip in manifest(CLEAN)] == [
+        ("01", "no"), ("1", "NA"), ("1_2", "null"), ("1", "é"),
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace("path,speaker,label", "Path,SPEAKER,Label"),
+        CLEAN.replace(",", " , ").replace("no", '"no"'),
+        CLEAN.replace("\n", "\n\n,,\n"),
+        CLEAN.replace("\n", ",notes,\n"),
+        "My clips; May 2026\n\n" + CLEAN,
+        CLEAN.replace("/", "\\"),
+        CLEAN.replace("é", "e\u0301"),
+    ],
+)
+def test_a_manifest_as_people_save_it_is_the_clean_one(manifest, text):
+    assert manifest(text) == manifest(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no header"),
+        (CLEAN.replace("speaker", "who"), "no header"),
+        (CLEAN.splitlines()[0], "found no clips"),
+        (CLEAN.replace("null", ""), "line 4: the label is empty"),
+        (CLEAN.replace("null", "yes, please"), "line 4: more cells"),
+        (CLEAN.replace("label", "label,label"), "two columns"),
+        (CLEAN + "sub/0.npy,2,no\n", "same clip under two speakers"),
+        (CLEAN + "sub/0.npy,01,yes\n", "same clip under two labels"),
+        (CLEAN + "clips.csv,01,yes\n", "different kinds"),
+    ],
+)
+def test_a_bad_manifest_is_refused(manifest, text, message):
+    with pytest.raises(InputError, match=message):
+        manifest(text)
+
+
+def test_another_encoding_is_refused_by_name(manifest):
+    with pytest.raises(InputError, match="save it as CSV UTF-8"):
+        manifest(CLEAN, "cp1252")
+
+
+def test_a_huge_manifest_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(2**30)
+    with pytest.raises(InputError, match="limit"):
+        load("manifest", tmp_path / "huge.csv")
+
+
+def test_three_missing_files_among_500_are_all_named(manifest):
+    names = [f"gone{n}.npy" if n in (7, 250, 499) else "sub/0.npy" for n in range(500)]
+    with pytest.raises(InputError, match=r"3 of 500 .*gone7.npy.*gone250.npy.*gone499.npy"):
+        manifest("path,speaker,label\n" + "".join(f"{name},a,b\n" for name in names))
+
+
+def test_a_renamed_copy_in_the_other_split_is_refused(tmp_path):
+    rows = array_corpus(tmp_path)
+    shutil.copy(tmp_path / rows[0]["path"], tmp_path / rows[3]["path"])
+    with pytest.raises(InputError, match=r"two splits.*leak"):
+        load("manifest", write_manifest(tmp_path / "clips.csv", rows))
+
+
+def write_image(path, shape=(6, 8), suffix=".png"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image = np.random.default_rng(list(str(path).encode())).integers(0, 255, shape, np.uint8)
+    path.write_bytes(cv2.imencode(suffix, image)[1].tobytes())
+    return image
+
+
+def names(clips):
+    return [(clip.speaker, clip.label, len(list(frames_of(clip)))) for clip in clips]
+
+
+def test_folders_with_and_without_speakers(tmp_path):
+    for name in [
+        "José/yes/take 1/1.png",
+        "José/yes/take 1/2.png",
+        "José/no/a/1.png",
+        "Bo/no/a/1.png",
+    ]:
+        write_image(tmp_path / name)
+    (tmp_path / "José/yes/.DS_Store").touch()
+    write_image(tmp_path / "José/no/cover1.png")
+    assert names(load("folders", tmp_path)) == [
+        ("Bo", "no", 1),
+        ("José", "no", 1),
+        ("José", "yes", 2),
+    ]
+    assert names(load("folders", tmp_path / "José")) == [
+        ("speaker", "no", 1),
+        ("speaker", "yes", 2),
+    ]
+    write_image(tmp_path / "maybe/take/1.png")
+    with pytest.raises(InputError, match=r"maybe.*every clip"):
+        load("folders", tmp_path)
+
+
+def test_tulips1_tells_frames_from_cepstra(tmp_path):
+    for frame in (1, 2, 3):
+        for name in ("Anthony11", "Ben42"):
+            write_image(tmp_path / f"tulips1.V/raw/{name}.{frame:05}", (75, 100), ".pgm")
+            write_image(tmp_path / f"tulips1.A/cepstrals/{name}.{frame:05}", (1, 26), ".pgm")
+    clips = load("tulips1", tmp_path)
+    assert names(clips) == [("Anthony", "one", 3), ("Ben", "four", 3)]
+    assert [frame.time for frame in frames_of(clips[0])] == [0, 1 / 30, 2 / 30]
+
+
+def test_avletters_is_read_column_by_column(tmp_path):
+    video = np.random.default_rng(0).integers(0, 255, (4, 60, 80), np.uint8)
+    columns = np.stack([frame.T.ravel() for frame in video], 1)
+    (tmp_path / "Lips").mkdir()
+    scipy.io.savemat(tmp_path / "Lips/Q3_Anya-lips.mat", {"vid": columns, "siz": [60, 80, 4]})
+    (clip,) = load("avletters", tmp_path)
+    assert (clip.speaker, clip.label, clip.split) == ("Anya", "Q", "test")
+    assert np.array_equal([frame.image for frame in frames_of(clip)], video)
+
+
+def test_miracl_leaves_out_depth_maps_and_phrases(tmp_path):
+    for name in [
+        "words/10/01/color_001.png",
+        "words/10/01/depth_001.png",
+        "phrases/01/01/color_001.png",
+    ]:
+        write_image(tmp_path / "F01" / name)
+    assert names(load("miracl", tmp_path)) == [("F01", "Web", 1)]
+
+
+@pytest.mark.parametrize(("name", "shape"), [("avletters", (10, 26, 3)), ("miracl", (15, 10, 10))])
+def test_the_real_corpora_are_whole(corpora, name, shape):
+    takes = Counter((clip.speaker, clip.label) for clip in load(name, corpora / name))
+    speakers, words = (set(column) for column in zip(*takes, strict=True))
+    assert (len(speakers), len(words), *set(takes.values())) == shape

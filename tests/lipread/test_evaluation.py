@@ -1,0 +1,102 @@
+"""Scoring saved models again, and the model files themselves."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from support.runs import (
+    array_corpus,
+    array_manifest,
+    command,
+    evaluate,
+    refusal,
+    train,
+    write_manifest,
+)
+
+from lipread.storage import read_tensors, write_tensors
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    train(array_manifest(folder / "data", noise=2), folder / "run")
+    return folder
+
+
+@pytest.fixture
+def run(trained, tmp_path):
+    return shutil.copytree(trained / "run", tmp_path / "run")
+
+
+def test_it_scores_the_models_and_not_the_saved_results(run):
+    metrics = json.loads((run / "metrics.json").read_text())
+    assert evaluate(run) == metrics
+    shutil.copy(run / "folds/01/model.safetensors", run / "folds/00/model.safetensors")
+    assert evaluate(run)["by_speaker"]["a"] != metrics["by_speaker"]["a"]
+
+
+def test_a_known_speakers_clips_go_to_the_model_that_never_saw_them(trained, run):
+    rows = [{**row, "split": ""} for row in array_corpus(run.parent / "again", noise=2)]
+    manifest = write_manifest(run.parent / "again/clips.csv", rows)
+    assert evaluate(run, "--manifest", manifest) == evaluate(run)
+
+
+def test_new_speakers_and_new_words(run, tmp_path):
+    manifest = array_manifest(
+        tmp_path / "new", speakers="xy", words=["up", "down", "wave", "new"], seed=5
+    )
+    metrics = evaluate(run, "--manifest", manifest)
+    assert (metrics["clips"], metrics["right"], metrics["untrained_words"]) == (8, 6, ["new"])
+    assert (run / "confusion-clips.png").exists()
+
+
+def test_scoring_training_clips_says_so(tmp_path):
+    manifest = array_manifest(tmp_path)
+    train(manifest, tmp_path / "run", "protocol=all", "protocol.folds=0")
+    assert "No accuracy" in command("evaluate", tmp_path / "run")
+    assert "trained on 9 of these" in command("evaluate", tmp_path / "run", "--manifest", manifest)
+
+
+def test_a_changed_test_clip_is_refused(tmp_path):
+    train(array_manifest(tmp_path), tmp_path / "run")
+    np.save(tmp_path / "5.npy", np.ones((9, 4)))
+    assert "5.npy: the clip has changed" in refusal(evaluate, tmp_path / "run")
+
+
+def test_two_runs_are_compared_clip_by_clip(trained, run, tmp_path):
+    manifest = trained / "data/clips.csv"
+    worse = train(manifest, tmp_path / "worse", "features=arrays", "features.components=1")
+    comparison = evaluate(run, tmp_path / "worse")
+    assert comparison["difference"] == pytest.approx(worse["accuracy"] - evaluate(run)["accuracy"])
+    assert comparison["only_first_right"] > comparison["only_second_right"]
+    assert evaluate(run, run)["p_value"] == 1
+    assert "McNemar" in command("evaluate", run, tmp_path / "worse")
+    train(manifest, tmp_path / "holdout", "protocol=holdout")
+    assert "same clips" in refusal(evaluate, run, tmp_path / "holdout")
+
+
+def test_a_model_cut_short_is_refused(run):
+    path = run / "folds/01/model.safetensors"
+    path.write_bytes(path.read_bytes()[:-10])
+    assert f"{path}: the model is cut short" in refusal(evaluate, run)
+
+
+def test_newer_formats_are_refused(run):
+    path = run / "folds/00/model.safetensors"
+    write_tensors(path, "model", 99, {}, {})
+    assert "model has a newer format (99)" in refusal(evaluate, run)
+    (run / "run.json").write_text('{"format": 99}')
+    assert "run has a newer format (99)" in refusal(evaluate, run)
+
+
+def test_a_model_file_cannot_name_code_to_run(run):
+    path = run / "folds/00/model.safetensors"
+    tensors, facts = read_tensors(path, "model", 1)
+    write_tensors(path, "model", 1, tensors, facts | {"model": {"name": "builtins:print"}})
+    assert "is not one of" in refusal(evaluate, run)
+
+
+def test_a_folder_that_is_no_run_is_refused(tmp_path):
+    assert "no run.json" in refusal(evaluate, tmp_path)

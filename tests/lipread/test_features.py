@@ -1,0 +1,62 @@
+"""Batches, projections and the descriptors of a mouth."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from lipread.batches import Batch, merged, spooled
+from lipread.features.descriptors import oriented_gradients, pixels
+from lipread.features.projections import Discriminant, PrincipalComponents
+
+
+def clip(frames, label="a", width=3):
+    times = (0.1 + torch.rand(frames)).cumsum(0)
+    return Batch(**Batch.of_views([(torch.randn(frames, width), times)]).tensors(), labels=[label])
+
+
+@given(st.lists(st.integers(1, 12), min_size=1, max_size=4))
+def test_a_batch_interpolates_each_sequence_as_numpy_does(lengths):
+    (batch,), at = merged(map(clip, lengths), 10**6), 12 * torch.rand(len(lengths), 9) - 1
+    for found, x, times, n, wanted in zip(
+        batch.at(at), batch.x, batch.times, lengths, at, strict=True
+    ):
+        np.testing.assert_allclose(found[:, 0], np.interp(wanted, times[:n], x[:n, 0]), atol=1e-5)
+
+
+def test_spooled_batches_come_back_whole_each_time(tmp_path):
+    batches = list(merged([clip(n, str(n)) for n in range(1, 20)], numbers=100))
+    assert 3 < len(batches) < 19
+    with (tmp_path / "spool").open("w+b") as file:
+        stream = spooled(iter(batches), file)
+        for _ in range(2):
+            assert_close([b.tensors() for b in stream], [b.tensors() for b in batches])
+        assert [label for b in stream for label in b.labels] == [str(n) for n in range(1, 20)]
+
+
+def test_principal_components_in_chunks_are_the_svd():
+    x = torch.randn(500, 6) * torch.arange(1, 7) + 1000
+    principal = PrincipalComponents(3)
+    principal.fit(x.split(70))
+    u, s, _ = torch.linalg.svd(x.double() - x.double().mean(0), full_matrices=False)
+    assert_close(principal(x).abs(), (u * s)[:, :3].abs().float(), rtol=0, atol=2e-3)
+
+
+def test_the_discriminant_keeps_the_quiet_direction_that_tells_words_apart():
+    clips = [clip(20, "ab"[n % 2], width=6) for n in range(200)]
+    for one in clips:
+        one.x.mul_(torch.tensor([1, 2, 2, 2, 2, 2]))[..., 0].add_(one.labels == ["a"])
+    discriminant = Discriminant(components=6, dimensions=1)
+    discriminant.fit(list(merged(clips, 5000)), ["a", "b"])
+    direction = discriminant.principal.matrix @ discriminant.projection.matrix[:6]
+    assert scipy.linalg.subspace_angles(direction, np.eye(6, 1))[0] < 0.25
+
+
+@pytest.mark.parametrize("describe", [pixels, oriented_gradients])
+def test_a_mouth_and_its_mirror_image_are_described_alike(describe):
+    images = torch.rand(2, 3, 24, 32)
+    assert_close(describe(images.flip(-1)), describe(images))
+    assert not torch.allclose(describe(images.flip(-2)), describe(images), atol=1e-2)
