@@ -4,6 +4,7 @@ Conversions and compilation happen before the timed job. hmmlearn is called thro
 core, with its faster, scaling implementation.
 """
 
+import logging
 from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
@@ -98,6 +99,7 @@ def hmmlearn_fit(x: Tensor, start: dict[str, Tensor], iterations: int) -> Callab
     """A job that fits a model to each word of `(words, clips, frames, features)`: their means."""
     from hmmlearn.hmm import GaussianHMM
 
+    logging.getLogger("hmmlearn").setLevel(logging.ERROR)  # it warns of gains of −1e-8
     words, clips, frames, features = x.shape
     data = x.double().numpy().reshape(words, -1, features)
     given = {name: tensor.double().numpy() for name, tensor in start.items()}

@@ -27,6 +27,18 @@ class Batch(NamedTuple):
         """The emission state of each node of each sequence's network."""
         return None if self.networks is None else self.networks.states
 
+    def states_along(self, paths: Tensor) -> Tensor:
+        """The emission states of paths through the sequences' chains, shaped like `seen`."""
+        nodes = paths.view(self.seen.shape).clamp(min=0)
+        return nodes if self.states is None else self.states.gather(1, nodes)
+
+    def by_gaussians(self, frames: Tensor) -> Tensor:
+        """Join the sequences in `(..., batch, frames, n)`, unless each has its own states."""
+        return frames.flatten(-3, -2) if self.states is None else frames
+
+    def detached(self) -> "Batch":
+        return self._replace(x=self.x.detach())
+
     def part(self, rows: Tensor) -> "Batch":
         """Some of the sequences, without the padding that all of them share."""
         lengths = self.lengths[..., rows]
@@ -58,10 +70,11 @@ def as_batch(x: Tensor, lengths: Tensor | None, missing: Tensor | None = None) -
 
 
 def check_features(x: Tensor, features: int | None = None) -> None:
-    if x.ndim < 3 or not x.is_floating_point():
+    if not isinstance(x, Tensor) or x.ndim < 3 or not x.is_floating_point():
+        given = f"{x.dtype} {tuple(x.shape)}" if isinstance(x, Tensor) else type(x).__name__
         raise ValueError(
-            f"x must be floats of shape (batch, frames, features), not {x.dtype} of shape "
-            f"{tuple(x.shape)}; seqbatch.pad makes that from a list of sequences"
+            f"x must be a float tensor (batch, frames, features), not {given}; "
+            "seqbatch.pad makes one from a list of tensors"
         )
     if features is not None and x.shape[-1] != features:
         raise ValueError(f"x has {x.shape[-1]} features, but the model takes {features}")

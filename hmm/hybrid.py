@@ -30,8 +30,8 @@ class Hybrid(nn.Module):
         noise: the deviation of noise that training adds to the standardised inputs.
         realignments: how often a model's `fit` aligns the frames again and trains on.
         epochs: the most passes over the frames, for each alignment.
-        patience: after a pass that does not lower the held-out loss, training goes back to the best
-            weights at half the learning rate. It stops when that has happened this often.
+        patience: after a pass that lowers the held-out loss by less than 1%, training goes on from
+            the best weights at half the learning rate. It stops when that has happened this often.
 
     >>> Hybrid(states=40, features=9, context=4)(torch.randn(2, 100, 9)).shape
     torch.Size([2, 100, 40])
@@ -128,8 +128,10 @@ class Hybrid(nn.Module):
                 with torch.enable_grad():
                     (loss(rows) / self.batch_size).backward()
                 optimiser.step()
-            if (latest := held_out_loss()) < lowest:
+            latest, to_beat = held_out_loss(), 0.99 * lowest
+            if latest < lowest:
                 lowest, best = latest, copy.deepcopy(self.network.state_dict())
+            if latest < to_beat:
                 continue
             self.network.load_state_dict(best)
             optimiser.param_groups[0]["lr"] /= 2
@@ -137,6 +139,12 @@ class Hybrid(nn.Module):
                 break
         optimiser.zero_grad()
         return lowest
+
+    def reset_parameters(self) -> None:
+        """Forget what the network has learned."""
+        for module in self.network.modules():
+            if callable(reset := getattr(module, "reset_parameters", None)):
+                reset()
 
     def _measure(self, frames: Tensor, targets: Tensor) -> None:
         check_features(frames[None], self.features)

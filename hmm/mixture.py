@@ -1,5 +1,7 @@
 """Gaussian mixtures as emissions."""
 
+import math
+
 import torch
 from jaxtyping import Float, Integer
 from torch import Tensor, nn
@@ -91,6 +93,18 @@ class GaussianMixture(nn.Module):
             self.weights.assign(weights)
         return self
 
+    def with_components(self, components: int) -> "GaussianMixture":
+        """A new mixture with the same settings, apart from its number of components."""
+        return GaussianMixture(
+            self.states,
+            self.features,
+            components,
+            self.covariance,
+            batch_shape=self.batch_shape,
+            prior=self.weights.prior,
+            variance_floor=self.variance_floor,
+        ).to(self.means)
+
     @property
     def covariances(self) -> Tensor:
         """In the shape that `from_parameters` takes."""
@@ -102,34 +116,30 @@ class GaussianMixture(nn.Module):
     ) -> Float[Tensor, "... batch frames states"]:
         check_features(x, self.features)
         dtype = torch.promote_types(x.dtype, self.means.dtype)
-        size = max(256, _ELEMENTS // self.weights.logits.numel())
+        width = self.states * self.components + 2 * self.features
+        size = max(256, _ELEMENTS // (width * math.prod(self.batch_shape)))
+        origin = self.means.detach().to(widest(x.device)).mean((-3, -2))[..., None, :]
         parts = [
-            mix(self.joint(self.centred(part)).to(dtype))
+            mix(self.joint(self.form.powers(part - origin), origin).to(dtype))
             for part in x.flatten(-3, -2).split(size, -2)
         ]
         return torch.cat(parts, -2).unflatten(-2, x.shape[-3:-1])
 
-    def origin(self) -> Tensor:
-        """A point amid the means, `(..., 1, features)`, from which frames are measured."""
-        return self.means.detach().to(widest(self.means.device)).mean((-3, -2))[..., None, :]
+    def joint(self, powers: Tensor, origin: Tensor, states: Tensor | None = None) -> Tensor:
+        """log p(x, k | state), `(..., N, components, states)`, from `form.powers(x − origin)`.
 
-    def centred(self, frames: Tensor) -> Tensor:
-        return frames - self.origin()
-
-    def joint(self, centred: Tensor, states: Tensor | None = None) -> Tensor:
-        """log p(x, k | state), `(..., N, components, states)`, for frames `(..., N, features)`.
-
-        `states`, `(B, S)`, scores each of B rows of frames against only those states.
+        `origin`, `(..., 1, features)`, is any point amid the data. `states`, `(B, S)`, scores
+        each of B rows of frames against only those states.
         """
         rank = self.form.rank
-        means = self.means - self.origin()[..., None, :]
+        means = self.means - origin[..., None, :]
         scales, log_weights = self.scales.to(means.dtype), self.weights()
         if states is not None:
             means, log_weights = means[states], log_weights[states]
             scales = scales if self.form.shared else scales[states]
         # Components come first, so that sums over them run along whole rows of states.
         scales = scales.transpose(-rank - 2, -rank - 1).flatten(-rank - 2, -rank - 1)
-        densities = self.form.log_density(centred, means.transpose(-3, -2).flatten(-3, -2), scales)
+        densities = self.form.log_density(powers, means.transpose(-3, -2).flatten(-3, -2), scales)
         densities = densities.unflatten(-1, log_weights.mT.shape[-2:])
         return densities + log_weights.mT[..., None, :, :] if self.components > 1 else densities
 
@@ -160,4 +170,8 @@ class GaussianMixture(nn.Module):
 
 def mix(joint: Tensor) -> Tensor:
     """log p(x | state), from `GaussianMixture.joint`."""
-    return joint.squeeze(-2) if joint.shape[-2] == 1 else joint.logsumexp(-2)
+    if joint.shape[-2] == 1:
+        return joint.squeeze(-2)
+    # `logsumexp` is several times slower where exp underflows, as it does for most components.
+    peak = joint.detach().amax(-2, keepdim=True).clamp(min=torch.finfo(joint.dtype).min)
+    return (joint - peak).clamp(min=-60).exp().sum(-2).log() + peak.squeeze(-2)

@@ -121,7 +121,7 @@ class HMM(MarkovModel):
             warm_start: go on from the present parameters, instead of starting from the data.
             held_out: the sequences by which a `Hybrid` stops; by default a random tenth.
         """
-        whole = as_batch(x.detach(), lengths, missing)
+        whole = as_batch(x, lengths, missing).detached()
         whole = self._for_each_model(whole) if labels is None else self._by_label(whole, labels)
         batches = training.buckets(whole, self.states, self.emission)
         training.fit(self, whole, batches, iterations, tolerance, warm_start, held_out)

@@ -7,43 +7,48 @@ from torch import Tensor
 
 from hmm.mixture import GaussianMixture
 
+_UNSEEN = 1e-20  # frames
+
 
 class Moments(NamedTuple):
-    """Sums over frames, measured from the mixture's `origin`, weighted by P(state, component)."""
+    """Sums over frames, weighted by P(state, component), and measured from `origin`."""
 
     counts: Tensor  # (..., states, components)
     sums: Tensor  # like the mixture's means
     squares: Tensor  # like its scales
+    origin: Tensor  # (..., 1, 1, features)
 
 
 class Spread(NamedTuple):
     """What priors and floors are measured against, so that the features' units do not matter."""
 
     typical: Tensor  # (..., 1, 1, features): the variance within a Gaussian, pooled over them
-    varies: Tensor  # (..., 1, 1, features): False for a feature that is constant in the data
+    floor: Tensor
 
 
-def no_moments(mixture: GaussianMixture) -> Moments:
-    like = mixture.weights.logits, mixture.means, mixture.scales
-    return Moments(*(mixture.origin().new_zeros(tensor.shape) for tensor in like))
+def no_moments(mixture: GaussianMixture, origin: Tensor) -> Moments:
+    counts, sums, squares = (
+        origin.new_zeros(like.shape)
+        for like in (mixture.weights.logits, mixture.means, mixture.scales)
+    )
+    return Moments(counts, sums, squares, origin[..., None, :])
 
 
 def add_moments(
     moments: Moments,
     mixture: GaussianMixture,
-    centred: Tensor,
+    powers: Tensor,
     shares: Tensor,
     states: Tensor | None,
 ) -> None:
-    """Add frames `(..., N, features)` whose `shares` are laid out like `mixture.joint`."""
-    components, axis = mixture.components, shares.ndim - 3
-    shares = shares.flatten(-2).to(centred.dtype)
-    parts = shares.sum(-2), shares.mT @ centred, mixture.form.second_moments(centred, shares)
-    for total, part in zip(moments, parts, strict=True):
+    """Add frames whose `shares` are laid out like `mixture.joint(powers, origin, states)`."""
+    axis = shares.ndim - 3
+    parts = mixture.form.moments(powers, shares.flatten(-2).to(powers.dtype))
+    for total, part in zip(moments[:3], parts, strict=True):
         if total is moments.squares and mixture.form.shared:
             total += part.unsqueeze(axis) if states is None else part.sum(0)
             continue
-        part = part.unflatten(axis, (components, -1)).transpose(axis, axis + 1)
+        part = part.unflatten(axis, (mixture.components, -1)).transpose(axis, axis + 1)
         if states is None:
             total += part
         else:  # unlike index_add_, this sums in a fixed order on a GPU
@@ -51,23 +56,24 @@ def add_moments(
 
 
 def spread_of(moments: Moments, mixture: GaussianMixture) -> Spread:
+    """A feature that is constant gets variance 1 in every state, so that it favours none."""
+
     def pooled(values: Tensor) -> Tensor:
         frames = moments.counts.sum((-2, -1), keepdim=True)[..., None]
         return values.sum((-3, -2), keepdim=True) / frames
 
     mean, square = pooled(moments.sums), pooled(mixture.form.variances(moments.squares))
     overall, within = square - mean.square(), square - pooled(moments.sums * _means(moments))
-    resolution = torch.finfo(mixture.means.dtype).eps * (mean + mixture.origin()[..., None, :])
+    resolution = torch.finfo(mixture.means.dtype).eps * (mean + moments.origin)
     varies = overall > resolution.square() + 100 * torch.finfo(square.dtype).eps * square
-    # A feature with one value in each state has no variance within them.
-    return Spread(torch.where(varies, within.maximum(1e-6 * overall), 1), varies)
+    typical = within.maximum(1e-6 * overall)  # some features have one value in each state
+    return Spread(typical.where(varies, 1), (mixture.variance_floor * typical).where(varies, 1))
 
 
 def estimate(mixture: GaussianMixture, moments: Moments, spread: Spread) -> None:
     """The M step: Σ = (scatter + prior · typical) / (count + prior), no less than the floor.
 
-    A constant feature gets variance 1 in every state, so that it favours none. A Gaussian that
-    saw no frames keeps its mean.
+    A Gaussian that saw no frames keeps its mean.
     """
     form, prior, means = mixture.form, mixture.weights.prior, _means(moments)
     counts = moments.counts[..., None]
@@ -82,9 +88,8 @@ def estimate(mixture: GaussianMixture, moments: Moments, spread: Spread) -> None
     typical = form.from_variances(spread.typical)
     covariances = (moments.squares - explained + prior * typical) / (counts + prior)
     covariances = torch.where(counts + prior > _UNSEEN, covariances, typical)
-    floor = torch.where(spread.varies, mixture.variance_floor * spread.typical, 1)
-    mixture.scales.copy_(form.root(form.floored(covariances, floor)))
-    means += mixture.origin()[..., None, :]
+    mixture.scales.copy_(form.root(form.floored(covariances, spread.floor)))
+    means += moments.origin
     mixture.means.copy_(torch.where(moments.counts[..., None] > _UNSEEN, means, mixture.means))
     mixture.weights.estimate(moments.counts)
 
@@ -93,9 +98,6 @@ def log_prior(mixture: GaussianMixture, spread: Spread) -> Tensor:
     """What `estimate` maximises beside the likelihood, up to a constant, for each model."""
     mismatch = mixture.form.mismatch(mixture.scales.to(spread.typical.dtype), spread.typical)
     return mixture.weights.log_prior().sum(-1) - mixture.weights.prior * mismatch.sum((-2, -1)) / 2
-
-
-_UNSEEN = 1e-20  # frames
 
 
 def _means(moments: Moments) -> Tensor:

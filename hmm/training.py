@@ -7,7 +7,7 @@ from torch import Tensor
 
 from hmm.base import MarkovModel
 from hmm.batches import Batch, check_features
-from hmm.baum_welch import align, baum_welch, start, states_along
+from hmm.baum_welch import BaumWelch
 from hmm.hybrid import Hybrid
 from hmm.inference import forward_backward, log_likelihood, viterbi
 from hmm.mixture import GaussianMixture
@@ -22,7 +22,7 @@ def buckets(whole: Batch, states: int, emission: torch.nn.Module) -> list[Batch]
     if not whole.seen.any(-1).any(-1).all():
         raise ValueError("a model has no frames to train on")
     lengths = whole.lengths.reshape(-1, whole.lengths.shape[-1])
-    width = max(states * getattr(emission, "components", 1), 2 * whole.x.shape[-1])
+    width = states * getattr(emission, "components", 1)
     groups = length_buckets(lengths.amax(0), _ELEMENTS // (width * len(lengths)))
     return [whole.part(rows) for rows in groups]
 
@@ -53,9 +53,11 @@ def fit(
     if isinstance(emission, GaussianMixture):
         if emission.batch_shape != model.batch_shape:
             raise ValueError(f"to be fitted, the emission needs batch_shape={model.batch_shape}")
-        if not warm_start:
-            start(model, emission, batches, tolerance)
-        model.history = baum_welch(model, emission, batches, iterations, tolerance)
+        with torch.no_grad():
+            trainer = BaumWelch(model, emission, batches)
+            if not warm_start:
+                trainer.start(tolerance)
+            model.history = trainer.run(iterations, tolerance)
     elif isinstance(emission, Hybrid):
         if model.batch_shape:
             raise ValueError("a Hybrid is fitted for one model; WordModels holds many words in one")
@@ -66,6 +68,8 @@ def fit(
             targets = _realign(model.eval(), whole, batches)
         else:
             targets = _bootstrap(model, whole, batches, iterations, tolerance)
+        if not warm_start:
+            emission.reset_parameters()
         losses = [emission.fit(whole.x, targets, held_out)]
         for _ in range(emission.realignments):
             losses.append(emission.fit(whole.x, _realign(model, whole, batches), held_out))
@@ -98,9 +102,10 @@ def _bootstrap(
 ) -> Tensor:
     """A first alignment, and transitions, from one Gaussian a state."""
     gaussians = GaussianMixture(model.states, whole.x.shape[-1]).to(model._choices()[0].logits)
-    start(model, gaussians, batches, tolerance)
-    baum_welch(model, gaussians, batches, iterations, tolerance)
-    return _targets(whole, batches, [align(model, gaussians, batch) for batch in batches])
+    trainer = BaumWelch(model, gaussians, batches)
+    trainer.start(tolerance)
+    trainer.run(iterations, tolerance)
+    return _targets(whole, batches, trainer.align())
 
 
 @torch.no_grad()
@@ -109,7 +114,7 @@ def _realign(model: MarkovModel, whole: Batch, batches: list[Batch]) -> Tensor:
     paths = []
     for batch in batches:
         best = model._infer(viterbi, batch, model._node_scores(batch))
-        paths.append(states_along(batch, best.states))
+        paths.append(batch.states_along(best.states))
     return _follow(model, whole, batches, _targets(whole, batches, paths))
 
 

@@ -70,7 +70,7 @@ class WordModels(MarkovModel):
         `alignment` gives a `Hybrid` its first targets, such as the `states` that another model of
         the same lexicon found in another stream. By default they come from Gaussians.
         """
-        whole = as_batch(x.detach(), lengths)
+        whole = as_batch(x, lengths).detached()
         grammars = _grammars(transcripts, whole)
         said = {self.lexicon.index(word) for grammar in grammars for (word,) in grammar.slots}
         unsaid = [word for index, word in enumerate(self.lexicon.words) if index not in said]

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hmm.kernels import cpu_abreast, cpu_dense, cpu_paths, cpu_sparse
+from hmm.kernels import cpu_abreast, cpu_dense, cpu_paths, cpu_rows, cpu_sparse
 from hmm.kernels.cpu_layout import (
     Results,
     Sequences,
@@ -21,7 +21,7 @@ from hmm.kernels.cpu_layout import (
     cut_into_columns,
     cut_into_strips,
 )
-from hmm.kernels.frames import Chains, log_normalise
+from hmm.kernels.frames import Chains
 from seqbatch.kernels.simd import LANES
 from seqbatch.kernels.threads import run_in_chunks
 
@@ -32,7 +32,9 @@ def score(c: Chains) -> Tensor:
 
 def forward(c: Chains) -> tuple[Tensor, Tensor]:
     results, _ = _sum_paths(c, filtering=True)
-    return _shaped(c, results.scores), log_normalise(_shaped(c, results.log_filtered))
+    rows = results.log_filtered.reshape(-1, c.emission.shape[-1])
+    run_in_chunks(cpu_rows.log_normalise, len(rows), 20 * rows.size, rows)
+    return _shaped(c, results.scores), _shaped(c, results.log_filtered)
 
 
 def smooth(c: Chains, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:

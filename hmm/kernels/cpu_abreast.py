@@ -58,11 +58,11 @@ def viterbi(
                 paths[n, last] = state if top > -math.inf else -1
         for t in range(frames - 1, 0, -1):
             for lane in range(count):
-                n, state = np.uintp(first + lane), paths[np.uintp(first + lane), np.uintp(t)]
-                if state >= 0:
-                    paths[n, np.uintp(t - 1)] = pointers[
-                        np.uintp(t * states + state), np.uintp(lane)
-                    ]
+                # Unsigned indices spare Numba's test for negative ones.
+                row, now = np.uintp(first + lane), np.uintp(t)
+                if paths[row, now] >= 0:
+                    came_from = pointers[np.uintp(t * states + paths[row, now]), np.uintp(lane)]
+                    paths[row, np.uintp(t - 1)] = came_from
         first += count
 
 
