@@ -38,27 +38,23 @@ def measure_coverage(patches: Patches, points: Tensor) -> Coverage:
         rows.append((mass, along.mean(0), shape, reach, advance))
     masses, means, shapes, reaches, advances = map(torch.stack, zip(*rows, strict=True))
     gaps = lengths - advances - advances.T  # between cells, on the line through their centres
-    return Coverage(masses, means, shapes, reaches, _links(gaps, _chance_gaps(patches, points)))
+    return Coverage(masses, means, shapes, reaches, _links(patches, points, gaps))
 
 
-def _links(gaps: Tensor, allowed: Tensor) -> Tensor:
-    """Cells touch if chance explains their gap, and it is no short cut past a third cell."""
-    links = gaps <= allowed
-    crossable = gaps.clamp_min(0).where(links, torch.inf)
-    for row, own in zip(links, crossable, strict=True):
-        others = row.nonzero()[:, 0]
-        detours = crossable[others][:, others].maximum(own[others]).amin(1)
-        row[others] = own[others] <= 3 * detours
-    return links
-
-
-def _chance_gaps(patches: Patches, points: Tensor) -> Tensor:
-    """For each pair of patches, the widest gap that the luck of sampling might leave."""
-    # One gap cuts a curve, so it must be far less likely there than on a surface.
+def _links(patches: Patches, points: Tensor, gaps: Tensor) -> Tensor:
+    """Cells touch where the luck of sampling explains the gap between them."""
+    # One gap cuts a curve, so a far less likely one must be allowed there than on a surface.
     count = max(2, min(24 if patches.dim == 1 else 8, len(points) // 3))
     farthest = neighbourhoods(points, patches.centres, count)[:, -1]
     radii = (points[farthest] - patches.centres).norm(dim=1)
-    return radii.minimum(radii[:, None]).maximum(radii.median())
+    links = gaps <= radii.minimum(radii[:, None]).maximum(radii.median())
+    if patches.dim == 1:  # that allowance must not give short cuts past a third cell
+        crossable = gaps.clamp_min(0).where(links, torch.inf)
+        for row, own in zip(links, crossable, strict=True):
+            others = row.nonzero()[:, 0]
+            detours = crossable[others][:, others].maximum(own[others]).amin(1)
+            row[others] = own[others] <= 3 * detours
+    return links
 
 
 def separations(centres: Tensor) -> Tensor:

@@ -74,9 +74,11 @@ def extrapolate(surface: Surface, ends: Tensor, steps: int) -> tuple[Tensor, Ten
     path = path.unflatten(0, (len(ends), STRIDES + 1))
     stride = step_lengths(path).mean(1, keepdim=True)
     here, move, trail = feet[:, 1], path[:, -1] - path[:, -2], []
+    drift = surface.project(here) - here
     for _ in range(steps * STRIDES):
-        move = paths.heading(surface, here, move, stride)
-        trail.append(here := here + move)
+        ahead = surface.project(here + paths.heading(surface, here, move, stride)) - drift
+        here, move = ahead, ahead - here
+        trail.append(here)
     return torch.stack(trail[STRIDES - 1 :: STRIDES], 1) + (ends - feet)[:, 1:], found
 
 
@@ -126,13 +128,13 @@ def _mend(trips: Trips, nodes: Tensor) -> Tensor:
     """Replace the paths that leave the surface.
 
     All three methods head straight for the target, so all can leap a fold of the surface or
-    stall opposite the target. There the snake starts from the guide instead, and should it slip
-    off as well, the guide is the path.
+    stall opposite the target. There the guide is pulled taut instead, and should that slip off
+    as well, it is taken as it is.
     """
     if (torn := _torn(trips, nodes)).any():
         trips, size = trips.only(torn), max(nodes.shape[1], trips.segments + 1)
-        snake, guide = paths.relax(trips, trips.guide), respace(trips.guide, trips.segments)
-        mended = torch.where(_torn(trips, snake)[:, None, None], guide, snake)
+        taut, guide = paths.tighten(trips), respace(trips.guide, trips.segments)
+        mended = torch.where(_torn(trips, taut)[:, None, None], guide, taut)
         nodes = lengthen(nodes, size).index_put((torn,), lengthen(mended, size))
     return nodes
 

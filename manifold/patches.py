@@ -55,7 +55,7 @@ def foot(along: Tensor, across: Tensor, height: Tensor) -> Tensor:
     """
     tt = (along * along).sum(0) + _TINY
     m = _QUARTER - (across * height).sum(0) / tt
-    root = (torch.addcdiv(m * m, (height * height).sum(0), tt) + _TINY).sqrt()
+    root = torch.addcmul((height * height).sum(0) / tt + _TINY, m, m).sqrt()
     return (m + root + _HALF).reciprocal()
 
 

@@ -13,6 +13,7 @@ from manifold.surface import Surface
 
 RESPACINGS = 3
 SNAKE_STEPS = 6  # between respacings
+TIGHTENINGS = 8
 
 
 class Trips(NamedTuple):
@@ -59,7 +60,12 @@ def surface_walk(trips: Trips) -> Tensor:
 
 def surface_snake(trips: Trips) -> Tensor:
     """Section 3.3: relax the straight line towards a minimum of the snake's energy."""
-    return relax(trips, free_fall(trips))
+    nodes = free_fall(trips)
+    stiffness = 16 if trips.segments > 8 else 1  # it smooths over two nodes, or one of a few
+    for _ in range(RESPACINGS):  # it evens out its nodes slowly, so do that for it
+        steps = snake_steps(respace(nodes, trips.segments), trips.land, stiffness)
+        nodes = trips.land(next(islice(steps, SNAKE_STEPS - 1, None)))
+    return nodes
 
 
 def snake_steps(
@@ -80,12 +86,18 @@ def snake_steps(
         yield nodes
 
 
-def relax(trips: Trips, nodes: Tensor) -> Tensor:
-    """Run the snake from any path. It evens out its nodes slowly, so do that for it."""
-    stiffness = 16 if trips.segments > 8 else 1  # it smooths over two nodes, or one of a few
-    for _ in range(RESPACINGS):
-        steps = snake_steps(respace(nodes, trips.segments), trips.land, stiffness)
-        nodes = trips.land(next(islice(steps, SNAKE_STEPS - 1, None)))
+def tighten(trips: Trips) -> Tensor:
+    """Pull the guide taut, by Newton steps on its length: only bends within the surface count."""
+    nodes = trips.land(respace(trips.guide, trips.segments))
+    bending = torch.eye(nodes.shape[1], dtype=nodes.dtype, device=nodes.device).diff(n=2, dim=0)
+    straighten = pad(-bending[:, 1:-1].inverse(), (1, 1, 1, 1))
+    for left in range(TIGHTENINGS, 0, -1):
+        bends = pad(bending @ nodes, (0, 0, 1, 1)) / 4  # small, so that P is linear over them
+        move = 4 * straighten @ (trips.land(nodes + bends) - trips.land(nodes))
+        longest = move.norm(dim=2, keepdim=True).amax(1, keepdim=True)
+        allowed = 4 * trips.surface.grain * left / TIGHTENINGS  # or it might leap a fold
+        nodes = trips.land(nodes + move * (allowed / longest.maximum(allowed)))
+        nodes = trips.land(respace(nodes, trips.segments))
     return nodes
 
 
