@@ -1,9 +1,10 @@
 defaults:
   - _self_
-  - data: demo
   - features: auto
   - model: diffnet
   - protocol: leave_one_speaker_out
+  - data: demo # after the others, so that a corpus can choose their defaults
+  - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -16,6 +17,7 @@ cache_dir: null # null: diffnet/ under $XDG_CACHE_HOME or ~/.cache
 # What features=auto stands for, by the kind of clip.
 auto_features:
   pictures: appearance
+  sound: sound
   array: arrays
 
 hydra:

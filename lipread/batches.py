@@ -21,6 +21,7 @@ class Batch:
     lengths: Tensor  # (batch,)
     views: Tensor  # (batch,): 0 for the clip itself. A clip's views are adjacent, from 0 up
     labels: Sequence[str] = ()
+    sound: "Batch | None" = None  # measured beside pictures, on their clock: one row for each clip
 
     @classmethod
     def of_views(cls, views: Sequence[tuple[Tensor, Tensor]]) -> "Batch":
@@ -43,6 +44,11 @@ class Batch:
     def shares(self) -> Tensor:
         """The times as a share of each sequence, from 0 to 1."""
         return self.times / self.durations.clamp(min=1e-9)
+
+    @property
+    def clips(self) -> Tensor:
+        """Which of the batch's clips each sequence is a view of, `(batch,)`."""
+        return (self.views == 0).cumsum(0) - 1
 
     def targets(self, words: Sequence[str]) -> Tensor:
         """Each label's place among `words`."""
@@ -72,7 +78,8 @@ class Batch:
         return {"x": self.x, "times": self.times, "lengths": self.lengths, "views": self.views}
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(**{k: v.to(device) for k, v in self.tensors().items()}, labels=self.labels)
+        moved = {name: tensor.to(device) for name, tensor in self.tensors().items()}
+        return Batch(**moved, labels=self.labels, sound=self.sound and self.sound.to(device))
 
 
 @dataclass(frozen=True)
@@ -107,6 +114,7 @@ def _joined(batches: list[Batch]) -> Batch:
         torch.cat([batch.lengths for batch in batches]),
         torch.cat([batch.views for batch in batches]),
         [label for batch in batches for label in batch.labels],
+        batches[0].sound and _joined([batch.sound for batch in batches if batch.sound]),
     )
 
 

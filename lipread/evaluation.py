@@ -1,58 +1,75 @@
 """Score a run's saved models again."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 import torch
 
 from lipread.corpora import Clip, checked, load_corpus
 from lipread.errors import InputError
 from lipread.reader import Reader
+from lipread.recognisers import Scores, best
 from lipread.reports.metrics import Prediction
 from lipread.runs import Run
+from lipread.sound.noise import Noise
 from lipread.terminal import shown
 
 
-def score_held_out(run: Run, cache: Path, device: torch.device) -> list[Prediction]:
+def score_held_out(
+    run: Run, cache: Path, device: torch.device, noise: Noise | None = None
+) -> list[Prediction]:
     """Each fold's model on its own test clips, which must not have changed."""
     run.check_finished()
     if run.settings["data"]["name"] == "demo":
         load_corpus(run.settings["data"], cache)  # rendered again if the cache was cleared
     tested = [run.clips[place] for fold in run.folds for place in fold.test]
     for then, now in zip(tested, checked(tested), strict=True):
-        if then.digest != now.digest:
+        if then != now:
             raise InputError(f"{now.path}: the clip has changed since {run.folder} was trained")
     predictions = []
     for number, fold in enumerate(shown(run.folds, "Scoring")):
         reader = Reader.load(run.model_file(number)).to(device)
-        clips = [run.clips[place] for place in fold.test]
-        best = reader(clips, cache).argmax(1)
-        predictions += [
-            Prediction(c, reader.words[b], number) for c, b in zip(clips, best, strict=True)
-        ]
+        clips = [replace(run.clips[place], noise=noise) for place in fold.test]
+        for clip, scores in zip(clips, reader(clips, cache), strict=True):
+            predictions.append(Prediction.of(run, clip, best(scores), number))
     return predictions
 
 
 def score_others(
-    run: Run, clips: Sequence[Clip], cache: Path, device: torch.device
+    run: Run, clips: Sequence[Clip], cache: Path, device: torch.device, noise: Noise | None = None
 ) -> list[Prediction]:
     """Any clips, each by the mean of the fairest models that the run has for it."""
     run.check_finished()
+    clips = [replace(clip, noise=noise) for clip in clips]
     judges = _fairest_folds(run, clips)
-    words = sorted({clip.label for clip in run.clips})
-    totals, counts = torch.zeros(2, len(clips), len(words))
+    opinions: list[list[Scores]] = [[] for _ in clips]
     for number in shown(sorted(set().union(*judges)), "Scoring"):
         reader = Reader.load(run.model_file(number)).to(device)
         rows = [row for row, folds in enumerate(judges) if number in folds]
-        scores = reader([clips[row] for row in rows], cache)
-        cells = torch.tensor(rows)[:, None], torch.tensor([words.index(w) for w in reader.words])
-        totals[cells] += scores - scores.amax(1, keepdim=True)  # each model has its own units
-        counts[cells] += 1
-    best = (totals / counts).where(counts > 0, -torch.inf).argmax(1)
+        found = reader([clips[row] for row in rows], cache)
+        for row, scores in zip(rows, found, strict=True):
+            opinions[row].append(scores)
     return [
-        Prediction(clip, words[b], folds[0])
-        for clip, b, folds in zip(clips, best, judges, strict=True)
+        Prediction.of(run, clip, best(pooled(several)), folds[0])
+        for clip, several, folds in zip(clips, opinions, judges, strict=True)
     ]
+
+
+def pooled(opinions: Sequence[Scores]) -> Scores:
+    """Each label's mean over the models that scored it, with the labels most often scored first.
+
+    Models of sentences score only their own answer, so these tie at 0, and `best` takes the vote.
+    """
+    margins = defaultdict(list)
+    for scores in opinions:
+        top = max(scores.values())  # each model has its own units
+        for label, score in scores.items():
+            margins[label].append(score - top)
+    ranked = sorted(margins, key=lambda label: -len(margins[label]))
+    return {label: fmean(margins[label]) for label in ranked}
 
 
 def _fairest_folds(run: Run, clips: Sequence[Clip]) -> list[list[int]]:

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from lipread.batches import Stream, merged, spooled
 from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.features import FeatureCache, Features, build_features
-from lipread.recognisers import Recogniser, build_recogniser
+from lipread.recognisers import Recogniser, Scores, build_recogniser, words_in
 from lipread.storage import read_tensors, write_tensors
 
 MODEL_FORMAT = 1
@@ -22,7 +22,7 @@ _BATCH_NUMBERS = 1 << 22
 
 
 class Reader(nn.Module):
-    """Gives each clip a score for each word."""
+    """Scores the labels that a clip may have."""
 
     def __init__(
         self, features: Features, recogniser: Recogniser, facts: Mapping[str, Any]
@@ -44,7 +44,8 @@ class Reader(nn.Module):
         device: torch.device,
     ) -> "Reader":
         """Learn the `features` and the `model` of `settings` from these clips, and no others."""
-        words, ordered = sorted({clip.label for clip in clips}), _dealt(clips)
+        words = sorted({word for clip in clips for word in words_in(settings["model"], clip.label)})
+        ordered = _dealt(clips)
         features = build_features(settings["features"]).to(device)
         store = FeatureCache(features, cache)
         measured = Stream(lambda: (batch.to(device) for batch in store.batches(ordered)))
@@ -61,14 +62,15 @@ class Reader(nn.Module):
         return cls(features, recogniser, facts | {"measured": sample.x.shape[2]}).eval()
 
     @torch.no_grad()
-    def forward(self, clips: Iterable[Clip], cache: Path | None = None) -> Tensor:
-        """`(clips, words)` on the CPU: log-likelihoods for each frame, averaged over the views."""
-        device, scores = next(self.buffers()).device, [torch.empty(0, len(self.words))]
-        for batch in FeatureCache(self.features, cache).batches(clips, self.facts["measured"]):
-            by_view = self.recogniser(self.features(batch.to(device))).cpu()
-            firsts = (batch.views == 0).nonzero()[1:, 0]
-            scores += [views.mean(0, keepdim=True) for views in by_view.tensor_split(firsts)]
-        return torch.cat(scores)
+    def forward(self, clips: Iterable[Clip], cache: Path | None = None) -> list[Scores]:
+        """The labels that each clip may have, with their log-likelihoods for each frame."""
+        device = next(self.buffers()).device
+        batches = FeatureCache(self.features, cache).batches(clips, self.facts["measured"])
+        return [
+            scores
+            for batch in batches
+            for scores in self.recogniser.read(self.features(batch.to(device)))
+        ]
 
     def save(self, path: Path) -> None:
         facts = self.facts | {"words": self.words, "width": self.recogniser.width}

@@ -12,6 +12,7 @@ import yaml
 from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.protocols import Fold
+from lipread.recognisers import words_in
 from lipread.settings import digest_of
 from lipread.storage import check_format, read_json, write_bytes, write_json
 
@@ -35,13 +36,7 @@ class Run:
         content = read_json(path)
         try:
             check_format(path, "run", content["format"], RUN_FORMAT)
-            clips = [
-                Clip(
-                    **clip
-                    | {"path": Path(clip["path"]), "frames": tuple(map(Path, clip["frames"]))}
-                )
-                for clip in content["clips"]
-            ]
+            clips = [Clip(**_with_paths_as(Path, clip)) for clip in content["clips"]]
             return cls(folder, content["settings"], clips, [Fold(**f) for f in content["folds"]])
         except (KeyError, TypeError):
             raise InputError(f"{path}: the file is damaged") from None
@@ -58,15 +53,18 @@ class Run:
 
     def begin(self) -> None:
         self.check_free()
-        clips = [
-            asdict(clip) | {"path": str(clip.path), "frames": list(map(str, clip.frames))}
-            for clip in self.clips
-        ]
+        clips = [_with_paths_as(str, asdict(clip)) for clip in self.clips]
         folds = [fold._asdict() for fold in self.folds]
         content = {"format": RUN_FORMAT, "settings": self.settings, "folds": folds, "clips": clips}
         write_json(self.folder / "run.json", content)
         config = yaml.safe_dump(dict(self.settings), sort_keys=False, allow_unicode=True)
         write_bytes(self.folder / "config.yaml", config.encode())
+
+    def words_in(self, label: str) -> list[str]:
+        return words_in(self.settings["model"], label)
+
+    def vocabulary(self, clips: Sequence[Clip]) -> set[str]:
+        return {word for label in {clip.label for clip in clips} for word in self.words_in(label)}
 
     def model_file(self, fold: int) -> Path:
         return self.folder / "folds" / f"{fold:02}" / "model.safetensors"
@@ -107,11 +105,16 @@ def identity(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def corpus_digest(clips: Sequence[Clip]) -> str:
-    return digest_of([(clip.digest, clip.speaker, clip.label, clip.split) for clip in clips])
+    return digest_of([(c.digest + c.sound_digest, c.speaker, c.label, c.split) for c in clips])
 
 
 def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+
+
+def _with_paths_as(kind: type, clip: dict[str, Any]) -> dict[str, Any]:
+    paths = {name: kind(clip[name]) for name in ("path", "sound") if clip.get(name)}
+    return clip | paths | {"frames": tuple(map(kind, clip["frames"]))}
 
 
 def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

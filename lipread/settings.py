@@ -17,9 +17,7 @@ def build(group: str, classes: Mapping[str, str], settings: Mapping[str, Any], *
     """
     options = dict(settings)
     name = options.pop("name")
-    if name not in classes:
-        raise InputError(f"{group}={name} is not one of {', '.join(classes)}")
-    factory = resolve_name(classes[name])
+    factory = chosen(group, classes, name)
     parameters = inspect.signature(factory).parameters
     for key, value in options.items():
         if key not in parameters:
@@ -30,6 +28,12 @@ def build(group: str, classes: Mapping[str, str], settings: Mapping[str, Any], *
         return factory(*first, **options)
     except ValueError as error:
         raise InputError(f"{group}={name}: {error}") from None
+
+
+def chosen(group: str, classes: Mapping[str, str], name: str) -> Any:
+    if name not in classes:
+        raise InputError(f"{group}={name} is not one of {', '.join(classes)}")
+    return resolve_name(classes[name])
 
 
 def check_number(name: str, value: object, whole: bool = True, least: float | None = None) -> None:

@@ -13,11 +13,17 @@ def main(arguments: list[str]) -> None:
     add("run", type=Path, metavar="RUN", help="a run's folder")
     add("other", type=Path, nargs="?", metavar="OTHER_RUN", help="a run to compare it with")
     add("--manifest", type=Path, metavar="FILE", help="score these clips, not the run's own")
+    add("--noise", metavar="SOURCE", help="to add to the sound: car, a recording, or a folder")
+    add("--snr", type=float, metavar="DB", help="the ratio of signal to that noise, in decibels")
+    add("--seed", type=int, default=0, help="of the noise (default: 0)")
     add("--json", action="store_true", help="print the figures as JSON")
     add("--picture", type=Path, metavar="FILE.png", help="the confusion matrix (default: in RUN)")
     add("--device", default="auto", help="cpu, cuda, ... (default: CUDA if there is one)")
     add("--cache-dir", type=Path, default=default_cache(), metavar="DIR", help="of the features")
-    _evaluate(parser.parse_args(arguments))
+    options = parser.parse_args(arguments)
+    if (options.noise is None) != (options.snr is None):
+        parser.error("--noise and --snr go together")
+    _evaluate(options)
 
 
 def _evaluate(options: argparse.Namespace) -> None:
@@ -28,15 +34,17 @@ def _evaluate(options: argparse.Namespace) -> None:
     from lipread.reports.metrics import measure
     from lipread.reports.text import comparison_lines, print_report, summary
     from lipread.runs import Run
+    from lipread.sound.noise import Noise
 
     runs = [Run.open(folder) for folder in (options.run, options.other) if folder]
     cache, device = options.cache_dir, choose_device(options.device)
+    noise = None if options.noise is None else Noise(options.noise, options.snr, options.seed)
     if options.manifest:
         clips = load_corpus({"name": "manifest", "root": options.manifest}, cache)
         clips = [clip for clip in clips if clip.split == "test"] or clips
-        predictions = [score_others(run, clips, cache, device) for run in runs]
+        predictions = [score_others(run, clips, cache, device, noise) for run in runs]
     else:
-        predictions = [score_held_out(run, cache, device) for run in runs]
+        predictions = [score_held_out(run, cache, device, noise) for run in runs]
     figures = [measure(*pair) for pair in zip(runs, predictions, strict=True)]
 
     if options.other:
@@ -59,7 +67,8 @@ def _draw(metrics: dict, options: argparse.Namespace) -> None:
     from lipread.storage import write_bytes
     from lipread.terminal import note
 
-    name = f"confusion-{options.manifest.stem}.png" if options.manifest else "confusion.png"
-    path = options.picture or options.run / name
+    parts = ["confusion", *(Path(file).stem for file in (options.manifest, options.noise) if file)]
+    level = f"-{options.snr:g}dB" if options.noise else ""
+    path = options.picture or options.run / f"{'-'.join(parts)}{level}.png"
     write_bytes(path, confusion_png(metrics))
     note(f"\nThe confusion matrix is in {path}")

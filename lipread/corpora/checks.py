@@ -11,7 +11,7 @@ _MOST_NAMED = 20
 
 def checked(clips: list[Clip]) -> list[Clip]:
     """The clips with their digests. Refuses missing files, and copies that would leak."""
-    if missing := [clip.path for clip in clips if not clip.exists()]:
+    if missing := [path for clip in clips if (path := clip.missing())]:
         raise InputError(f"{len(missing)} of {len(clips)} clips are missing: {listed(missing)}")
     if other := next((clip for clip in clips if clip.kind != clips[0].kind), None):
         raise InputError(f"{clips[0].path} and {other.path} are different kinds of clip")

@@ -10,7 +10,7 @@ from lipread.corpora.clip import Clip, tidy
 from lipread.errors import InputError
 
 MAX_BYTES = 256 * 2**20
-_REQUIRED = ("path", "speaker", "label")
+_REQUIRED, _OPTIONAL = ("path", "speaker", "label"), ("split", "sound_path")
 _TITLE_ROWS = 50  # how far down the header may be
 
 
@@ -35,7 +35,7 @@ def _records(file: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
             break
     else:
         raise InputError(f"{file}: found no header with the columns path, speaker and label")
-    if repeated := [name for name in (*_REQUIRED, "split") if header.count(name) > 1]:
+    if repeated := [name for name in (*_REQUIRED, *_OPTIONAL) if header.count(name) > 1]:
         raise InputError(f"{file}: two columns are called {repeated[0]}")
 
     for row in rows:
@@ -52,5 +52,14 @@ def _records(file: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
 def _clip(file: Path, line: int, cells: dict[str, str]) -> Clip:
     if empty := [name for name in _REQUIRED if not cells.get(name)]:
         raise InputError(f"{file}, line {line}: the {empty[0]} is empty")
-    path = file.parent / Path(cells["path"].replace("\\", "/")).expanduser()
-    return Clip(path, tidy(cells["speaker"]), tidy(cells["label"]), cells.get("split", "").lower())
+
+    def located(column: str) -> Path:
+        return file.parent / Path(cells[column].replace("\\", "/")).expanduser()
+
+    return Clip(
+        located("path"),
+        tidy(cells["speaker"]),
+        tidy(cells["label"]),
+        cells.get("split", "").lower(),
+        sound=located("sound_path") if cells.get("sound_path") else None,
+    )

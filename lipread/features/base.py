@@ -19,9 +19,14 @@ class Features(nn.Module, ABC):
     kind: ClassVar[Kind]
 
     @property
+    def beside(self) -> "Features | None":
+        """Features of the sound, whose measurements come with these as `Batch.sound`."""
+        return None
+
+    @property
     @abstractmethod
     def recipe(self) -> dict[str, Any]:
-        """All that `measure` depends on beside the clip, with a version to raise when it changes."""
+        """All that `measure` depends on beside the clip, with a version to raise on change."""
 
     @abstractmethod
     def measure(self, clip: Clip) -> Batch:

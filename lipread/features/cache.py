@@ -23,15 +23,22 @@ class FeatureCache:
     def __init__(self, features: Features, folder: Path | None) -> None:
         self.features = features
         self.folder = folder and folder / "features" / digest_of(features.recipe)
+        self.beside = FeatureCache(features.beside, folder) if features.beside else None
 
     def measure(self, clip: Clip) -> Batch:
-        if clip.kind != self.features.kind:
+        # The sound is first because it is quick, and a clip that has none is refused.
+        sound = self.beside.measure(clip) if self.beside else None
+        return replace(self._own(clip), sound=sound)
+
+    def _own(self, clip: Clip) -> Batch:
+        hears = self.features.kind == "sound"
+        if clip.kind != self.features.kind and not (hears and clip.kind == "pictures"):
             raise InputError(f"{clip.path}: these features are made from {self.features.kind}")
-        if self.folder is None:
+        if self.folder is None or (hears and clip.noise):
             return self.features.measure(clip)
-        path = self.folder / f"{clip.digest}.safetensors"
+        path = self.folder / f"{clip.digest}{clip.sound_digest * hears}.safetensors"
         try:
-            return Batch(**load_file(path), labels=())
+            return Batch(**load_file(path), labels=(), sound=None)
         except (FileNotFoundError, SafetensorError):
             batch = self.features.measure(clip)
         with replacing(path) as draft:

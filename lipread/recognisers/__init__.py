@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lipread.recognisers.base import Recogniser
-from lipread.settings import build
+from lipread.recognisers.base import Recogniser, Scores, best
+from lipread.settings import build, chosen
 
-__all__ = ["Recogniser", "build_recogniser"]
+__all__ = ["Recogniser", "Scores", "best", "build_recogniser", "words_in"]
 
 _CLASSES = {
     "diffnet": "lipread.recognisers.diffusion:ClockedNetworks",
@@ -16,3 +16,8 @@ _CLASSES = {
 
 def build_recogniser(settings: Mapping[str, Any], width: int, words: list[str]) -> Recogniser:
     return build("model", _CLASSES, settings, width, words)
+
+
+def words_in(settings: Mapping[str, Any], label: str) -> list[str]:
+    """The words of a label, as the recogniser of these settings counts them."""
+    return chosen("model", _CLASSES, settings["name"]).words_in(label)

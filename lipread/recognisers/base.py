@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from lipread.batches import Batch
 
+Scores = dict[str, float]  # of the labels that a clip may have; the highest is the answer
+
 
 class Recogniser(nn.Module, ABC):
     """Scores sequences of `width` features against `words`. Subclasses add their own settings."""
@@ -15,6 +17,17 @@ class Recogniser(nn.Module, ABC):
     def __init__(self, width: int, words: list[str]) -> None:
         super().__init__()
         self.width, self.words = width, words
+
+    @staticmethod
+    def words_in(label: str) -> list[str]:
+        """What it learns of a label. Unless it reads sentences, a phrase is one word."""
+        return [label]
+
+    def read(self, batch: Batch) -> list[Scores]:
+        """For each clip: by default every word, with the mean of its views' scores."""
+        firsts = (batch.views == 0).nonzero()[1:, 0].tolist()
+        clips = self(batch).tensor_split(firsts)
+        return [dict(zip(self.words, views.mean(0).tolist(), strict=True)) for views in clips]
 
     @abstractmethod
     def fit(self, batches: Iterable[Batch], generator: torch.Generator) -> list[float]:
@@ -25,4 +38,8 @@ class Recogniser(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, batch: Batch) -> Tensor:
-        """Log-likelihoods for each frame, `(batch, words)`. The same batch always scores the same."""
+        """Log-likelihoods for each frame, `(batch, words)`. A batch always scores the same."""
+
+
+def best(scores: Scores) -> str:
+    return max(scores, key=scores.__getitem__)

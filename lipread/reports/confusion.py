@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 from matplotlib.figure import Figure
 
-from lipread.reports.metrics import Metrics
+from lipread.reports.metrics import Metrics, connected
 
 _MOST_WORDS = 60
 
@@ -35,7 +35,10 @@ def confusion_png(metrics: Metrics) -> bytes:
     turn = 90 * (max(map(len, names)) > 2)
     axes.set_xticks(range(len(words)), names, parse_math=False, rotation=turn)
     axes.set_yticks(range(len(words)), names, parse_math=False)
-    title = f"{metrics['accuracy']:.1%} of {metrics['clips']} {'synthetic ' * metrics['synthetic']}clips"
+    kind = "synthetic clips" if metrics["synthetic"] else "clips"
+    title = f"{metrics['accuracy']:.1%} of {metrics['clips']} {kind}"
+    if connected(metrics):
+        title = f"{metrics['word_error_rate']:.1%} word error in {metrics['clips']} {kind}"
     if len(words) < len(trouble):
         title += f"; the {len(words)} most confused of {len(trouble)} words"
     axes.set(xlabel="read as", ylabel="said", title=title)

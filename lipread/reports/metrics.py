@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from lipread.corpora import Clip
 from lipread.reports.statistics import interval
+from lipread.reports.words import Pair, aligned, word_errors
 from lipread.runs import Run
 
 Metrics = dict[str, Any]
@@ -15,6 +16,11 @@ class Prediction(NamedTuple):
     clip: Clip
     label: str
     fold: int
+    pairs: list[Pair]  # the words said and read, aligned
+
+    @classmethod
+    def of(cls, run: Run, clip: Clip, label: str, fold: int) -> "Prediction":
+        return cls(clip, label, fold, aligned(run.words_in(clip.label), run.words_in(label)))
 
     @property
     def right(self) -> bool:
@@ -22,26 +28,29 @@ class Prediction(NamedTuple):
 
 
 def measure(run: Run, predictions: Sequence[Prediction]) -> Metrics:
+    """`accuracy` counts whole clips. Where each has one word, `word_error_rate` is 1 less that."""
     by_speaker = _tally((p.clip.speaker, p.right) for p in predictions)
     trained = [fold.train(run.clips) for fold in run.folds]
-    words = [{clip.label for clip in clips} for clips in trained]
+    words = [run.vocabulary(clips) for clips in trained]
     digests = [{clip.digest for clip in clips} for clips in trained]
     speakers = [{clip.speaker for clip in clips} for clips in trained]
     right = sum(p.right for p in predictions)
-    confusions = Counter((p.clip.label, p.label) for p in predictions if not p.right)
+    spoken = [(said, read, p.fold) for p in predictions for said, read in p.pairs if said]
+    confusions = Counter((said, read) for said, read, _ in spoken if read not in (said, None))
+    noise = next((p.clip.noise.facts for p in predictions if p.clip.noise), None)
     return {
         "accuracy": right / len(predictions) if predictions else None,
         "interval": interval([(s["right"], s["clips"]) for s in by_speaker.values()]),
         "right": right,
         "clips": len(predictions),
+        **word_errors([(p.clip.speaker, p.pairs) for p in predictions]),
+        "noise": noise,
         "synthetic": run.settings["data"]["name"] == "demo",
         "clips_of_trained_speakers": sum(p.clip.speaker in speakers[p.fold] for p in predictions),
         "clips_trained_on": sum(p.clip.digest in digests[p.fold] for p in predictions),
-        "untrained_words": sorted(
-            {p.clip.label for p in predictions if p.clip.label not in words[p.fold]}
-        ),
+        "untrained_words": sorted({said for said, _, fold in spoken if said not in words[fold]}),
         "by_speaker": by_speaker,
-        "by_word": _tally((p.clip.label, p.right) for p in predictions),
+        "by_word": _tally((said, said == read) for said, read, _ in spoken),
         "confusions": [
             {"said": said, "read": read, "clips": count}
             for (said, read), count in sorted(
@@ -49,6 +58,13 @@ def measure(run: Run, predictions: Sequence[Prediction]) -> Metrics:
             )
         ],
     }
+
+
+def connected(metrics: Metrics) -> bool:
+    """Whether word error says more than accuracy does, as it does for sentences."""
+    return bool(
+        metrics["words"] != metrics["clips"] or metrics["insertions"] or metrics["deletions"]
+    )
 
 
 def _tally(outcomes: Iterable[tuple[str, bool]]) -> dict[str, dict[str, Any]]:

@@ -25,6 +25,15 @@ def interval(speakers: Sequence[tuple[int, int]]) -> list[float] | None:
     return [float(np.clip((share + pull / 2 + side * half) / (1 + pull), 0, 1)) for side in (-1, 1)]
 
 
+def rate_interval(groups: Sequence[tuple[int, int]]) -> list[float]:
+    """`interval` for (errors, words), whose ratio can pass one where words are inserted."""
+    errors, words = np.array(groups, float).T
+    rate, half = float(errors.sum() / words.sum()), margin(errors, words)
+    if rate > 1 or (rate == 1 and half):
+        return [max(0.0, rate - half), rate + half]
+    return interval(groups) or []
+
+
 def margin(totals: np.ndarray, sizes: np.ndarray) -> float:
     """Half the 95% interval of Σ totals / Σ sizes over independent groups; 0 for one group."""
     groups = len(totals)

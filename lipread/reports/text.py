@@ -5,7 +5,7 @@ from rich.console import Console
 from rich.text import Text
 
 from lipread.corpora.checks import listed
-from lipread.reports.metrics import Metrics
+from lipread.reports.metrics import Metrics, connected
 
 
 def summary(metrics: Metrics) -> list[str]:
@@ -16,10 +16,19 @@ def summary(metrics: Metrics) -> list[str]:
     low, high = metrics["interval"]
     known = metrics["clips_of_trained_speakers"]
     who = {0: "new speakers", clips: "known speakers"}.get(known, "new and known speakers")
-    lines = [
-        f"Accuracy {metrics['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}): "
-        f"{metrics['right']} of {clips} clips of {who}."
-    ]
+    right = f"{metrics['right']} of {clips} clips of {who}"
+    lines = [f"Accuracy {metrics['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}): {right}."]
+    if connected(metrics):
+        low, high = metrics["word_error_interval"]
+        lines = [
+            f"Word error {metrics['word_error_rate']:.1%} (95% interval {low:.1%} to {high:.1%}) "
+            f"in {metrics['words']} words: {metrics['substitutions']} substituted, "
+            f"{metrics['insertions']} inserted, {metrics['deletions']} deleted.",
+            f"Read without an error: {right}.",
+        ]
+    if noise := metrics["noise"]:
+        source = noise["source"] + " (synthetic)" * noise["synthetic"]
+        lines.append(f"Noise was added to the sound: {source}, at {noise['snr']:g} dB.")
     if metrics["synthetic"]:
         lines.append(
             "The corpus is synthetic: this shows that the code runs, not how well it reads."
@@ -34,7 +43,8 @@ def summary(metrics: Metrics) -> list[str]:
 def print_report(metrics: Metrics) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     console.print("\n".join(summary(metrics)), soft_wrap=True)
-    for title, tallies in ("By speaker", metrics["by_speaker"]), ("By word", metrics["by_word"]):
+    speakers = "Whole sentences, by speaker" if connected(metrics) else "By speaker"
+    for title, tallies in (speakers, metrics["by_speaker"]), ("By word", metrics["by_word"]):
         width = max(map(len, tallies), default=0)
         cells = [
             Text(f"{name:{width}} {tally['accuracy']:4.0%} of {tally['clips']}")
@@ -52,9 +62,9 @@ def print_report(metrics: Metrics) -> None:
 def comparison_lines(comparison: Metrics) -> list[str]:
     low, high = (100 * end for end in comparison["interval"])
     lines = [
-        f"The second run less the first: {100 * comparison['difference']:+.1f} points "
+        f"The second run's gain over the first: {100 * comparison['difference']:+.1f} points "
         f"(95% interval {low:+.1f} to {high:+.1f}).",
-        f"Only the first reads {comparison['only_first_right']} clips right, and only the second "
+        f"The first reads {comparison['only_first_right']} clips better, and the second "
         f"{comparison['only_second_right']}: p = {comparison['p_value']:.2g} by McNemar's test.",
     ]
     if (p := comparison["p_value_by_speaker"]) is not None:

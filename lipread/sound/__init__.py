@@ -1,0 +1,1 @@
+"""Sound: reading it, adding noise to it, and RASTA-PLP."""

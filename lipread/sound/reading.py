@@ -1,0 +1,86 @@
+"""The sound of a video or of a sound file, on the clock of its pictures."""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from lipread.errors import InputError
+
+RATE = 16_000
+MAX_SECONDS = 60
+_DRIFT = 0.02  # seconds by which a timestamp may miss its sample, as coarse ones do
+
+
+def read_sound(path: Path, rate: int = RATE, limit: float = MAX_SECONDS) -> np.ndarray:
+    """The mean of the channels, as float32 at `rate` samples a second.
+
+    In a video, sample 0 falls at the first picture. Sound before it is dropped, and silence
+    stands wherever the timestamps leave a gap. More than `limit` seconds are refused.
+    """
+    if not path.is_file():
+        raise InputError(f"{path}: {'it holds no sound' if path.exists() else 'no such file'}")
+    try:
+        origin = _first_picture(path)
+        with open_media(path) as container:
+            if not container.streams.audio:
+                raise InputError(f"{path}: the file holds no sound, which is needed here")
+            samples = _laid_out(path, _pieces(path, container, rate), origin, rate, limit)
+    except av.FFmpegError as error:
+        raise InputError(f"{path}: no sound can be read from it ({error.strerror})") from None
+    if not len(samples):
+        raise InputError(f"{path}: the sound is empty")
+    if not np.isfinite(samples).all():
+        raise InputError(f"{path}: the sound holds NaN or an infinity")
+    return samples
+
+
+def open_media(path: Path) -> InputContainer:
+    return av.open(str(path.absolute()), metadata_errors="ignore")
+
+
+def _first_picture(path: Path) -> float | None:
+    with open_media(path) as container:
+        for stream in container.streams.video[:1]:
+            if not stream.disposition & av.stream.Disposition.attached_pic:  # an album's cover
+                return next((frame.time for frame in container.decode(stream)), None)
+    return None
+
+
+def _pieces(
+    path: Path, container: InputContainer, rate: int
+) -> Iterator[tuple[float | None, np.ndarray]]:
+    """Runs of samples, each with the time of its first."""
+    resampler = av.AudioResampler("fltp", rate=rate)
+    frames = container.decode(audio=0)
+    try:
+        for frame in chain(frames, [None]):
+            for piece in resampler.resample(frame):
+                yield piece.time, piece.to_ndarray().mean(0)
+    except ValueError as error:
+        if isinstance(error, av.FFmpegError):
+            raise
+        raise InputError(f"{path}: the sound changes its format part of the way through") from None
+
+
+def _laid_out(
+    path: Path,
+    pieces: Iterator[tuple[float | None, np.ndarray]],
+    origin: float | None,
+    rate: int,
+    limit: float,
+) -> np.ndarray:
+    parts, end = [np.zeros(0, np.float32)], 0
+    for time, samples in pieces:
+        origin = time if origin is None else origin
+        gap = 0 if time is None or origin is None else round((time - origin) * rate) - end
+        if end and abs(gap) < _DRIFT * rate:
+            gap = 0
+        if end + gap + len(samples) > limit * rate:
+            raise InputError(f"{path}: the sound is longer than the limit, {limit:g} s")
+        parts += [np.zeros(max(gap, 0), np.float32), samples[max(-gap, 0) :]]
+        end += len(parts[-2]) + len(parts[-1])
+    return np.concatenate(parts)
