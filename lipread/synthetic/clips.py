@@ -1,5 +1,6 @@
 """Put a speaker in front of a camera."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from lipread.synthetic.lips import contours
 from lipread.synthetic.looks import Looks, random_looks
 from lipread.synthetic.painting import paint
-from lipread.synthetic.speech import WORDS, Articulation, babble, say
+from lipread.synthetic.speech import WORDS, Articulation, babble, grin, say
 
 # The shape of the Tulips1 corpus
 SPEAKERS, TAKES = 12, 2
@@ -43,7 +44,17 @@ def render_clip(seed: int, speaker: int, word: str, take: int) -> RenderedClip:
 
 def render_stranger(frames: int, rng: np.random.Generator) -> RenderedClip:
     """A new face in unrelated poses, for training a tracker."""
-    return _film(random_looks(rng), babble(frames, rng), rng, rng)
+    looks = random_looks(rng)
+    if rng.uniform() < 0.75:
+        return _film(looks, babble(frames, rng), rng, rng)
+    beaming = replace(
+        looks,
+        smile=rng.uniform(-0.3, 0),
+        folds=rng.uniform(0.15, 0.6),
+        top_light=rng.uniform(0.05, 0.5),
+        inside_light=rng.uniform(0.7, 1.5),
+    )
+    return _film(beaming, grin(frames, rng), rng, rng)
 
 
 def _film(

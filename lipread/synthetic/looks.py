@@ -33,6 +33,7 @@ class Looks:
     moustache_reach: float  # how far it hangs over the upper lip
     beard: float
     tooth_width: float
+    lower_teeth: float  # how high they can stand above the lower lip
     # The light
     top_light: float
     side_light: float
@@ -64,6 +65,7 @@ def random_looks(rng: np.random.Generator) -> Looks:
         moustache_reach=rng.uniform(-0.08, 0.2),
         beard=hairy * max(0, rng.uniform(-0.6, 1)),
         tooth_width=rng.uniform(0.17, 0.26),
+        lower_teeth=rng.uniform(0.1, 0.36),
         top_light=rng.uniform(0.15, 0.9),
         side_light=rng.normal(0, 0.13),
         inside_light=rng.uniform(0.25, 1),

@@ -55,7 +55,7 @@ class _Face:
             + 0.2 * _bump(below - 0.75, 0.3) * _bump(u, 0.8)
         )
         philtrum = _bump(u, 0.11) * _bump(above - 0.25, 0.22)
-        fold = self.beyond_corner - 0.35 + 0.45 * (v - 0.2) ** 2
+        fold = self.beyond_corner - 0.38 + 0.12 * self.pose.spread + 0.45 * (v - 0.1) ** 2
         creases = looks.folds * (_bump(fold, 0.09) - 0.4 * _bump(fold + 0.2, 0.15))
         creases *= _step(0.2 - v, 0.4)
         shade = 1 + looks.top_light * facing_up - 0.1 * philtrum - creases + 0.03 * self.mottle
@@ -89,11 +89,13 @@ class _Face:
         floor = 0.66 * pose.opening
         tongue = _step(v - floor * (0.75 - 0.65 * pose.tongue) - 0.4 * u**2, 0.06)
         self.cover(gap * tongue, _TONGUE, lit * (0.4 + 0.6 * pose.tongue))
-        upper_teeth = _step(0.2 * pose.teeth - 0.07 + 0.1 * pose.tuck - v, 0.025)
-        lower_teeth = _step(v - floor + 0.16 * pose.teeth * (1 - pose.tongue) - 0.02, 0.025)
+        tips = 0.2 * pose.teeth - 0.07 + 0.1 * pose.tuck + (looks.smile - 0.05) * u**2
+        upper_teeth = _step(tips - v, 0.025)
+        bared = np.minimum(looks.lower_teeth * pose.teeth * (1 - pose.tongue), 0.7 * floor)
+        lower_teeth = _step(v - floor * (1 - 0.3 * u**2) + bared - 0.02, 0.025)
         between = 1 - 0.35 * _bump(np.sin(np.pi * u / looks.tooth_width), 0.4)
         self.cover(gap * upper_teeth, _TEETH, lit * between * (1 - 0.6 * looks.top_light))
-        self.cover(gap * lower_teeth, _TEETH, lit * between * 0.8)
+        self.cover(gap * lower_teeth, _TEETH, lit * between * (0.6 + 0.5 * looks.top_light))
         self.canvas *= 1 - shadow.clip(0, 0.85)
 
     def paint_hair(self) -> None:

@@ -58,6 +58,12 @@ def say(
     return Articulation(*path.clip(0, 1.1).T.astype(np.float32)[..., None, None])
 
 
+def grin(frames: int, rng: np.random.Generator) -> Articulation:
+    """Smiles, spread wider and with more teeth than speech has."""
+    poses = rng.uniform([0, 1, 0, 0, 0, 1], [0.9, 2.2, 0, 0, 0.2, 2.2], (frames, 6))
+    return Articulation(*poses.T.astype(np.float32)[..., None, None])
+
+
 def babble(frames: int, rng: np.random.Generator) -> Articulation:
     """Unrelated poses, some shut and some wider open than any of the words needs."""
     poses = rng.normal(rng.choice(list(_VISEMES.values()), frames), 0.15).clip(0, 1.1)
