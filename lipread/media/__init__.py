@@ -2,7 +2,7 @@
 
 from lipread.media.frame import MAX_FRAMES, MAX_PIXELS, MAX_SECONDS, Frame
 from lipread.media.images import IMAGE_SUFFIXES, frame_files, read_images
-from lipread.media.reading import read_frames
+from lipread.media.reading import expected_frames, read_frames
 from lipread.media.video import VIDEO_SUFFIXES
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "MAX_SECONDS",
     "VIDEO_SUFFIXES",
     "Frame",
+    "expected_frames",
     "frame_files",
     "read_frames",
     "read_images",

@@ -22,11 +22,26 @@ _SLACK = 0.25  # seconds by which a whole file may fall short of the length in i
 def read_video(path: Path, colour: bool) -> Iterator[Frame]:
     """Stream a video's frames, turned upright, with their timestamps."""
     try:
-        # An absolute path cannot be taken for a URL, as "take:1.mp4" would be.
-        with av.open(str(path.absolute()), metadata_errors="ignore") as container:
+        with _open(path) as container:
             yield from _frames(path, container, colour)
     except av.FFmpegError as error:
         raise InputError(f"{path}: not a video, or cut short ({error.strerror})") from None
+
+
+def declared_frames(path: Path) -> int | None:
+    """About how many frames the header promises, if it can be read."""
+    try:
+        with _open(path) as container:
+            stream = container.streams.video[0]
+            rate = stream.guessed_rate or ASSUMED_RATE
+            return stream.frames or round(_declared_seconds(container) * rate) or None
+    except (av.FFmpegError, IndexError):
+        return None  # reading it will say what is wrong
+
+
+def _open(path: Path) -> InputContainer:
+    # An absolute path cannot be taken for a URL, as "take:1.mp4" would be.
+    return av.open(str(path.absolute()), metadata_errors="ignore")
 
 
 def _frames(path: Path, container: InputContainer, colour: bool) -> Iterator[Frame]:

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.io import savemat
 from support.videos import write_video
 
 from lipread.errors import InputError
@@ -188,3 +189,12 @@ def test_every_real_grid_clip_with_contours_is_read_whole(corpora):
 def test_reading_and_rendering_do_not_import_torch():
     code = "import sys, lipread.media, lipread.synthetic; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_an_avletters_file_is_a_video(tmp_path):
+    original = np.random.default_rng(0).integers(256, size=(6, 48, 64))
+    columns = original.transpose(1, 2, 0).reshape(48 * 64, -1, order="F")
+    savemat(tmp_path / "A1_Ann-lips.mat", {"vid": columns.astype(float), "siz": [48, 64, 6]})
+    assert np.array_equal(images_of(tmp_path / "A1_Ann-lips.mat", colour=False), original)
+    savemat(tmp_path / "other.mat", {"x": 1})
+    refusal(tmp_path / "other.mat", "not an AVLetters video")
