@@ -1,0 +1,19 @@
+"""Train a lip model on FOLDER/SPEAKER/CLIP, with contours in CLIP.npz, and on rendered mouths."""
+
+import argparse
+from pathlib import Path
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("lipread train-lips", description=__doc__)
+    add = parser.add_argument
+    add("folder", type=Path, metavar="FOLDER", help="holds a folder of clips for each speaker")
+    add("--out", type=Path, required=True, metavar="FILE.safetensors", help="where the model goes")
+    add("--steps", type=int, default=6000, help="of gradient descent (default: %(default)s)")
+    add("--seed", type=int, default=0)
+    add("--credit", default="", metavar="TEXT", help="who made the data; kept in the model file")
+    options = parser.parse_args(arguments)
+
+    from lipread.lips.jobs import train_to_file  # after the help, which need not wait
+
+    train_to_file(options.folder, options.out, options.steps, options.seed, options.credit)

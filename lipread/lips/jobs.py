@@ -1,0 +1,71 @@
+"""What `lipread track` and `lipread train-lips` do."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from lipread.devices import choose_device
+from lipread.errors import InputError
+from lipread.lips import labelled
+from lipread.lips.clips import track_clip
+from lipread.lips.overlay import draw_track, write_mp4, write_png
+from lipread.lips.store import SHIPPED_MODEL, load_lip_model, save_lip_model
+from lipread.media import expected_frames, read_frames
+from lipread.storage import replacing
+from lipread.terminal import note, shown
+from tracking import SURE, LipTracker
+from tracking.learning import train_lip_model
+
+TRACK_FORMAT = 1
+
+
+def track_to_files(video: Path, out: Path, overlay: Path | None, model: Path | None) -> None:
+    frames = read_frames(video)
+    _check_output(out, "--out", ".npz")
+    if overlay:
+        _check_output(overlay, "--overlay", ".mp4", ".png")
+        if overlay.exists() and (video.samefile(overlay) or video.samefile(overlay.parent)):
+            raise InputError(f"--overlay {overlay}: that would overwrite the input")
+    tracker = LipTracker(load_lip_model(model or SHIPPED_MODEL)).to(choose_device())
+
+    track = track_clip(tracker, shown(frames, "Tracking", expected_frames(video)), video)
+    with replacing(out) as draft, draft.open("wb") as file:
+        np.savez(file, format=TRACK_FORMAT, **track._asdict())
+    if track.faces > 1:
+        print(f"Found {track.faces} faces, and tracked the largest.")
+    count, doubtful = len(track.times), np.sum(track.confidence < SURE)
+    print(f"Wrote {out}: {count} frame{'s' * (count > 1)}, {doubtful} with low confidence.")
+
+    if overlay:
+        drawings = draw_track(read_frames(video, colour=True), track)
+        with replacing(overlay) as draft:
+            if overlay.suffix.lower() == ".png":
+                write_png(draft, drawings)
+            else:
+                write_mp4(draft, shown(drawings, "Drawing", count))
+        print(f"Wrote {overlay}.")
+
+
+def train_to_file(root: Path, out: Path, steps: int, seed: int, credit: str) -> None:
+    clips = labelled.find_clips(root)
+    _check_output(out, "--out", ".safetensors")
+    if steps < 1 or seed < 0:
+        raise InputError("--steps must be at least 1, and --seed at least 0")
+    rng = np.random.default_rng(seed)
+    speakers, snakes = labelled.read_lip_corpus(clips, rng)
+    frames = sum(len(examples.lips) for examples in speakers.values())
+    note(f"Training on {frames} labelled frames, {len(snakes)} snakes and rendered mouths.")
+    rendered = labelled.rendered_examples(steps, rng)
+    progress = partial(shown, description="Training")
+    sources = list(speakers.values())
+    model = train_lip_model(sources, rendered, snakes, steps, seed, choose_device(), progress)
+    save_lip_model(model, out, credit)
+    print(f"Wrote {out}.")
+
+
+def _check_output(path: Path, option: str, *suffixes: str) -> None:
+    """Refuse before the work, not after it."""
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise InputError(f"{option} {path}: must be a file that ends in {' or '.join(suffixes)}")
+    path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,72 @@
+"""The default tracker: a learned image term, the manifold constraint and the temporal term."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from tracking.contours import POINTS
+from tracking.model import LipModel
+from tracking.pursuit import SURE, Pursuit
+from tracking.smoothing import bridge, smooth
+
+_BLOCK = 25  # frames that are held, and given to the network, at a time
+
+
+class Track(NamedTuple):
+    """The lips in every frame of a clip, in pixels. `tracking.contours` numbers the points."""
+
+    times: np.ndarray  # (frames,)
+    outer: np.ndarray  # (frames, 40, 2)
+    inner: np.ndarray  # (frames, 40, 2)
+    confidence: np.ndarray  # (frames,); below one half, the contours come from frames nearby
+    faces: int  # in the frame where the mouth was found; the largest was followed
+
+
+class NoMouthError(ValueError):
+    """The clip shows no mouth."""
+
+
+class LipTracker(nn.Module):
+    """Finds the mouth in a clip and follows its outer and inner contours.
+
+    >>> track = LipTracker(model)(zip(times, images))
+    """
+
+    def __init__(self, model: LipModel) -> None:
+        super().__init__()
+        self.model = model
+
+    @torch.inference_mode()
+    def forward(self, frames: Iterable[tuple[float, np.ndarray]]) -> Track:
+        """Each frame is its time in seconds and a uint8 image, grey or RGB, of any size."""
+        pursuit, stream = Pursuit(self.model), iter(frames)
+        stamps: list[float] = []
+        results = []
+        while block := [(time, _checked(image)) for time, image in islice(stream, _BLOCK)]:
+            stamps += [time for time, _ in block]
+            results.append(pursuit.follow([image for _, image in block]))
+            del block  # or two blocks would be held while the next is decoded
+        times = np.array(stamps, dtype=np.float64)
+        if not len(times) or not (np.diff(times) > 0).all():
+            raise ValueError("a clip needs at least one frame, and times that increase")
+
+        lips, confidence = (torch.cat(part).numpy() for part in zip(*results, strict=True))
+        sure = confidence >= SURE
+        if sure.sum() < min(3, (len(sure) + 1) // 2):  # a lone sighting is likelier a false one
+            raise NoMouthError("no face or mouth was found")
+        bridged = bridge(lips.reshape(len(lips), -1), times, sure)
+        lips = smooth(bridged, times, confidence.clip(0.1)).astype(np.float32).reshape(lips.shape)
+        return Track(times, lips[:, :POINTS], lips[:, POINTS:], confidence, pursuit.faces)
+
+
+def _checked(image: np.ndarray) -> np.ndarray:
+    if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (3,)):
+        raise ValueError(
+            f"an image must be uint8, (height, width) or (height, width, 3), "
+            f"not {image.dtype} {image.shape}"
+        )
+    return image

@@ -1,0 +1,48 @@
+"""Level pictures of a mouth, at a fixed size, cut from frames of any size."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+
+def grey(image: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.ndim == 3 else image
+
+
+@dataclass(frozen=True)
+class View:
+    """A grid of pixels that is tied to the corners of the mouth.
+
+    >>> View(columns=24, rows=16, span=1.5).cut(image, np.array([[160, 220], [200, 221]])).shape
+    (16, 24)
+    """
+
+    columns: int
+    rows: int
+    span: float
+    """The width of the picture, in mouth widths."""
+    drop: float = 0.1
+    """How far its centre lies below the corners, in mouth widths: the jaw opens downward."""
+
+    def pixels(self, shapes: np.ndarray) -> np.ndarray:
+        """Where the points of unit shapes, (..., 2), fall in the picture."""
+        centre = np.array([self.columns - 1, self.rows - 1]) / 2
+        return (shapes - (0.5, self.drop)) * (self.columns / self.span) + centre
+
+    def cut(self, image: np.ndarray, corners: np.ndarray) -> np.ndarray:
+        """Each pixel is the average of its window in `image`, whose border is repeated outward."""
+        left, right = (complex(x, y) for x, y in corners.tolist())
+        centre = left + (right - left) * complex(0.5, self.drop)
+        step = (right - left) * self.span / self.columns
+        # Sample so finely that interpolation touches every pixel, and then average.
+        fine = min(max(round(abs(step) / 1.4), 1), 8)
+        step /= fine
+        columns, rows = fine * self.columns, fine * self.rows
+        first = centre - step * complex(columns - 1, rows - 1) / 2
+        matrix = np.array([[step.real, -step.imag, first.real], [step.imag, step.real, first.imag]])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        picture = cv2.warpAffine(image, matrix, (columns, rows), None, flags, cv2.BORDER_REPLICATE)
+        if fine == 1:
+            return picture
+        return cv2.resize(picture, (self.columns, self.rows), interpolation=cv2.INTER_AREA)
