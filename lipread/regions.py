@@ -1,6 +1,10 @@
-"""From a clip to small grey pictures of its mouth."""
+"""From a clip to its lips, and to small grey pictures of its mouth."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -10,10 +14,16 @@ from torch import Tensor
 
 from lipread.corpora import Clip
 from lipread.errors import InputError
+from lipread.lips import SHIPPED_MODEL, load_lip_model, track_clip
 from lipread.media import Frame, read_frames, read_images
-from lipread.media.matlab import read_matlab
+from lipread.terminal import note
+from tracking import LipTracker, Track, View, features
 
 MAX_SECONDS = 60
+REGIONS = ("auto", "frame", "steadied", "contour")
+_CROP_SIDE = 100  # pixels; a frame with a shorter side has no room for a face
+_CLOSE_UP = 1 / 3  # of the frame's width; no mouth with a whole face around it is so wide
+_STEADIED = View(columns=64, rows=48, span=1.7)
 
 
 class Regions(NamedTuple):
@@ -23,19 +33,75 @@ class Regions(NamedTuple):
 
 
 def frames_of(clip: Clip) -> Iterator[Frame]:
-    if clip.frames:
-        return read_images(clip.frames, clip.rate)
-    return read_matlab(clip.path) if clip.path.suffix == ".mat" else read_frames(clip.path)
-
-
-def mouth_regions(clip: Clip, height: int, width: int) -> Regions:
-    """Each frame of a clip that shows just a mouth, averaged down to one size."""
-    images, aspects, times = [], [], []
-    for time, image in frames_of(clip):
-        times.append(time)
-        if time - times[0] > MAX_SECONDS:
+    """The clip's grey frames, timed from the first."""
+    frames = read_images(clip.frames, clip.rate) if clip.frames else read_frames(clip.path)
+    start = None
+    for time, image in frames:
+        start = time if start is None else start
+        if time - start > MAX_SECONDS:
             raise InputError(f"{clip.path}: longer than the limit for one clip, {MAX_SECONDS} s")
+        yield Frame(time - start, image)
+
+
+class Mouths:
+    """Finds the mouth in clips.
+
+    `region` says what a picture of the mouth is:
+    - "frame": all of it, for clips that show just a mouth;
+    - "steadied": a level region that follows the head;
+    - "contour": the second paper's, placed and sized by each frame's contour;
+    - "auto": "frame" or "steadied", by what each clip shows.
+    """
+
+    def __init__(self, region: str, lip_model: str | None) -> None:
+        if region not in REGIONS:
+            raise InputError(f"region must be one of {', '.join(REGIONS)}, not {region}")
+        self.region = region
+        self.path = SHIPPED_MODEL if lip_model is None else Path(str(lip_model)).expanduser()
+        self.digest = hashlib.sha256(self.path.read_bytes()).hexdigest()
+
+    @property
+    def recipe(self) -> dict[str, object]:
+        return {"version": 1, "region": self.region, "lip_model": self.digest}
+
+    def track(self, clip: Clip) -> Track:
+        track = track_clip(_tracker(self.path, self.digest), frames_of(clip), clip.path)
+        if track.faces > 1:
+            note(f"{clip.path}: found {track.faces} faces, and read the largest")
+        return track
+
+    def regions(self, clip: Clip, height: int, width: int) -> Regions:
+        """Each frame's mouth, averaged down to one size."""
+        return _resized(self._pictures(clip), height, width)
+
+    def _pictures(self, clip: Clip) -> Iterable[Frame]:
+        frames = frames_of(clip)
+        first = next(frames)
+        frames, (rows, columns) = chain([first], frames), first.image.shape
+        if self.region == "frame" or (self.region == "auto" and min(rows, columns) < _CROP_SIDE):
+            return frames
+        track = self.track(clip)
+        if self.region == "auto" and features.scales(track).max() > _CLOSE_UP * columns:
+            return frames
+        if self.region == "contour":
+            view, places = features.GREY_MATRIX, features.corners(track)
+        else:
+            view, places = _STEADIED, features.steady_corners(track)
+        pairs = zip(frames, places, strict=True)
+        return (Frame(time, view.cut(image, corners)) for (time, image), corners in pairs)
+
+
+@lru_cache(maxsize=1)
+def _tracker(path: Path, digest: str) -> LipTracker:
+    """Loaded once for all folds, and again if the file changes."""
+    return LipTracker(load_lip_model(path))
+
+
+def _resized(frames: Iterable[Frame], height: int, width: int) -> Regions:
+    images, aspects, times = [], [], []
+    for time, image in frames:
+        times.append(time)
         images.append(cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA))
         aspects.append(np.log(image.shape[0] / image.shape[1]))
-    arrays = np.stack(images) / 255, np.array(aspects), np.array(times) - times[0]
+    arrays = np.stack(images) / 255, np.array(aspects), np.array(times)
     return Regions(*(torch.from_numpy(array).float() for array in arrays))

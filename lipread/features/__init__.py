@@ -12,6 +12,7 @@ __all__ = ["FeatureCache", "Features", "build_features"]
 _CLASSES = {
     "appearance": "lipread.features.appearance:Appearance",
     "arrays": "lipread.features.arrays:Arrays",
+    "contours": "lipread.features.contours:Contours",
     "pixels": "lipread.features.pixels:Pixels",
 }
 

@@ -12,7 +12,7 @@ from lipread.corpora import Clip
 from lipread.features.base import Features
 from lipread.features.descriptors import oriented_gradients, pixels
 from lipread.features.projections import Discriminant
-from lipread.regions import mouth_regions
+from lipread.regions import Mouths
 from lipread.settings import at_least
 
 _HEIGHT, _WIDTH = 24, 32
@@ -26,18 +26,31 @@ class Appearance(Features):
 
     kind = "pictures"
 
-    def __init__(self, copies: int, components: int, dimensions: int) -> None:
+    def __init__(
+        self,
+        copies: int,
+        components: int,
+        dimensions: int,
+        region: str = "auto",
+        lip_model: str | None = None,
+    ) -> None:
         super().__init__()
         at_least(0, copies=copies)
         at_least(1, components=components, dimensions=dimensions)
         self.copies, self.projection = copies, Discriminant(components, dimensions)
+        self.mouths = Mouths(region, lip_model)
 
     @property
     def recipe(self) -> dict[str, Any]:
-        return {"name": "appearance", "version": 1, "copies": self.copies}
+        return {
+            "name": "appearance",
+            "version": 1,
+            "copies": self.copies,
+            "mouths": self.mouths.recipe,
+        }
 
     def measure(self, clip: Clip) -> Batch:
-        regions = mouth_regions(clip, _HEIGHT, _WIDTH)
+        regions = self.mouths.regions(clip, _HEIGHT, _WIDTH)
         interval = float(regions.times.diff().median()) if len(regions.times) > 1 else 1
         images, aspects, times = (t[:: max(1, round(1 / (_RATE * interval)))] for t in regions)
 

@@ -1,4 +1,4 @@
-"""Plain pixels, for the first paper's recipe where there are no contours."""
+"""Plain pixels, as the second paper uses them, and as the first's stand-in for contours."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,7 +8,7 @@ from lipread.batches import Batch
 from lipread.corpora import Clip
 from lipread.features.base import Features
 from lipread.features.projections import PrincipalComponents, with_left_deltas
-from lipread.regions import mouth_regions
+from lipread.regions import Mouths
 from lipread.settings import at_least
 
 
@@ -17,17 +17,18 @@ class Pixels(Features):
 
     kind = "pictures"
 
-    def __init__(self, components: int) -> None:
+    def __init__(self, components: int, region: str = "auto", lip_model: str | None = None) -> None:
         super().__init__()
         at_least(1, components=components)
         self.principal = PrincipalComponents(components)
+        self.mouths = Mouths(region, lip_model)
 
     @property
     def recipe(self) -> dict[str, Any]:
-        return {"name": "pixels", "version": 1}
+        return {"name": "pixels", "version": 1, "mouths": self.mouths.recipe}
 
     def measure(self, clip: Clip) -> Batch:
-        images, _, times = mouth_regions(clip, height=16, width=24)
+        images, _, times = self.mouths.regions(clip, height=16, width=24)
         return Batch.of_views([(images.flatten(1), times)])
 
     def fit(self, batches: Iterable[Batch], words: list[str]) -> None:

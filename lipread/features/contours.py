@@ -1,0 +1,68 @@
+"""The first paper's features: the shape of the lips, and the grey levels across their contours."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lipread.batches import Batch
+from lipread.corpora import Clip
+from lipread.features.base import Features
+from lipread.features.projections import PrincipalComponents, with_left_deltas
+from lipread.regions import Mouths, frames_of
+from lipread.settings import at_least
+from tracking import features
+
+_SHAPE = 160  # numbers in both contours
+# Lengths are in tenths of the mouth's width, which suits the paper's fixed dispersion of one.
+_TENTHS = 10
+
+
+class Contours(Features):
+    """`shape` components and the scale, then `intensity` components, and the deltas of all."""
+
+    kind = "pictures"
+
+    def __init__(self, shape: int, intensity: int, relative: bool, lip_model: str | None) -> None:
+        super().__init__()
+        at_least(1, shape=shape)
+        at_least(0, intensity=intensity)
+        self.shape, self.intensity = PrincipalComponents(shape), PrincipalComponents(intensity)
+        self.relative, self.mouths = relative, Mouths("contour", lip_model)
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        return {"name": "contours", "version": 1, "mouths": self.mouths.recipe}
+
+    def measure(self, clip: Clip) -> Batch:
+        track = self.mouths.track(clip)
+        shapes = features.unit_shapes(track)
+        placed = zip(frames_of(clip), features.corners(track), shapes, strict=True)
+        profiles = [features.grey_profiles(frame.image, *lips) for frame, *lips in placed]
+        parts = shapes, features.scales(track), np.array(profiles, np.float32) / 255
+        x = np.concatenate([part.reshape(len(shapes), -1) for part in parts], axis=1)
+        return Batch.of_views([(torch.from_numpy(x), torch.from_numpy(track.times).float())])
+
+    def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
+        self.shape.fit(self._parts(batch)[0][batch.mask] for batch in batches)
+        self.intensity.fit(self._parts(batch)[2][batch.mask] for batch in batches)
+
+    def forward(self, batch: Batch) -> Batch:
+        shapes, scales, profiles = self._parts(batch)
+        x = torch.cat([_TENTHS * self.shape(shapes), scales, self.intensity(profiles)], dim=-1)
+        return replace(batch, x=with_left_deltas(x))
+
+    def _parts(self, batch: Batch) -> tuple[Tensor, ...]:
+        shapes, scales, profiles = batch.x.tensor_split([_SHAPE, _SHAPE + 1], dim=-1)
+        if not self.relative:
+            return shapes, scales, profiles
+
+        def mean(x: Tensor) -> Tensor:
+            return (x * batch.mask[..., None]).sum(1, keepdim=True) / batch.lengths[:, None, None]
+
+        brightness = mean(profiles).mean(-1, keepdim=True) + 1e-3
+        growth = _TENTHS * (scales / mean(scales) - 1)
+        return shapes - mean(shapes), growth, (profiles - mean(profiles)) / brightness

@@ -1,0 +1,109 @@
+"""Training on tracked clips. The faces are synthetic: rendered mouths pasted on one photograph."""
+
+from itertools import product
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from support.faces import ASTRONAUT_CORNERS, astronaut, moved
+from support.runs import evaluate, refusal, train, write_manifest
+from support.videos import write_video
+
+from lipread.corpora import Clip
+from lipread.features import FeatureCache, build_features
+from lipread.lips import load_lip_model, save_lip_model
+from lipread.reader import Reader
+from lipread.regions import Mouths
+from lipread.synthetic import render_clip
+
+WORDS = ("two", "three")
+
+
+def talking_head(speaker, word, take, sway=0):
+    """The astronaut with a rendered mouth, in a frame in which she may move."""
+    fade = cv2.GaussianBlur(np.pad(np.ones((36, 58)), 6), (0, 0), 2.5)[..., None]
+    frames = []
+    for index, mouth in enumerate(render_clip(0, speaker, word, take).images):
+        head = astronaut().copy()
+        skin, mouth = head[82:130, 67:137], cv2.resize(mouth, (70, 48))
+        mouth = (mouth * np.median(skin, (0, 1)) / np.median(mouth, (0, 1))).clip(0, 255)
+        skin[:] = fade * mouth + (1 - fade) * skin
+        frames.append(moved(head, ASTRONAUT_CORNERS, shift=(sway * index, 0), size=(256, 192))[0])
+    return frames
+
+
+@pytest.fixture(scope="module")
+def faces(tmp_path_factory):
+    """A manifest of full faces: one take is a video and the other a folder of frames."""
+    folder, rows = tmp_path_factory.mktemp("faces"), []
+    for speaker, word, take in product((0, 4, 5, 11), WORDS, range(2)):
+        frames, path = talking_head(speaker, word, take), folder / f"{speaker}-{word}"
+        if take:
+            path = write_video(path.with_suffix(".mp4"), frames)
+        else:
+            path.mkdir()
+            for index, frame in enumerate(frames):
+                cv2.imwrite(str(path / f"{index}.jpg"), frame[..., ::-1])
+        rows.append({"path": path.name, "speaker": speaker, "label": word})
+    return write_manifest(folder / "clips.csv", rows)
+
+
+@pytest.mark.parametrize(
+    ("features", "width"), [("auto", None), ("shape", 22), ("shape_intensity", 62), ("patch", 20)]
+)
+def test_words_are_read_from_full_faces(faces, tmp_path, features, width):
+    run = tmp_path / "run"
+    accuracy = train(faces, run, f"features={features}", f"cache_dir='{tmp_path}'")["accuracy"]
+    assert accuracy >= 13 / 16  # chance does this well once in a hundred times
+    assert evaluate(run)["accuracy"] == accuracy
+    reader = Reader.load(next(run.rglob("*.safetensors")))
+    assert width in (None, reader.recogniser.width)
+
+
+def test_the_steadied_region_ignores_a_moving_head(tmp_path):
+    still, moving = (
+        Clip(write_video(tmp_path / f"{sway}.mp4", talking_head(0, "one", 0, sway)))
+        for sway in (0, 2)
+    )
+
+    def difference(region):
+        first, second = (Mouths(region, None).regions(c, 24, 32).images for c in (still, moving))
+        return (first - second).abs().mean()
+
+    assert difference("auto") < 0.02 < difference("frame")
+
+
+@pytest.mark.parametrize("zoom", [1, 4])
+def test_a_clip_of_the_mouth_alone_is_taken_whole_at_any_size(tmp_path, zoom):
+    images = [cv2.resize(i, None, fx=zoom, fy=zoom) for i in render_clip(0, 0, "one", 0).images]
+    clip = Clip(write_video(tmp_path / "mouth.mp4", images))
+    auto, whole, steadied = (
+        Mouths(region, None).regions(clip, 24, 32).images
+        for region in ("auto", "frame", "steadied")
+    )
+    assert torch.equal(auto, whole)
+    assert not torch.equal(auto, steadied)
+
+
+def test_clips_with_no_mouth_and_unknown_regions_are_refused(tmp_path):
+    rows = []
+    for shade, (speaker, word) in enumerate(product("ab", WORDS)):
+        wall = write_video(tmp_path / f"{shade}.mp4", np.full((3, 120, 160), 20 * shade, np.uint8))
+        rows.append({"path": wall.name, "speaker": speaker, "label": word})
+    manifest = write_manifest(tmp_path / "clips.csv", rows)
+    assert "0.mp4: no face or mouth" in refusal(train, manifest, tmp_path / "run")
+    wrong = "features=pixels", "features.region=lips"
+    assert "region must be one of" in refusal(train, manifest, tmp_path / "run", *wrong)
+
+
+def test_measurements_are_not_shared_between_lip_models(tmp_path):
+    model = load_lip_model()
+    model.network.mean_lips += 0.01
+    save_lip_model(model, tmp_path / "own.safetensors")
+    settings = {"name": "contours", "shape": 10, "intensity": 0, "relative": True}
+    folders = {
+        FeatureCache(build_features(settings | {"lip_model": path}), tmp_path).folder
+        for path in (None, str(tmp_path / "own.safetensors"))
+    }
+    assert len(folders) == 2
