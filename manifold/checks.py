@@ -12,8 +12,14 @@ from torch import Tensor
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+def check_tensor(x: object, name: str) -> None:
+    if not isinstance(x, Tensor):
+        raise ValueError(f"{name} must be a tensor, not {type(x).__name__}")
+
+
 def check_finite(x: Tensor, name: str) -> None:
     """Refuse a NaN or an infinity, and say where it is."""
+    check_tensor(x, name)
     # The extremes are found without a copy of x, and are finite only if all of it is.
     if x.numel() and not all(math.isfinite(bound) for bound in x.detach().aminmax()):
         index = (~x.isfinite()).nonzero()[0].tolist()

@@ -100,8 +100,7 @@ def _leading_subspace(sample: Tensor, dim: int) -> Tensor:
 
 
 def _check(points: Tensor, groups: Tensor | None, dim: int) -> None:
-    if not isinstance(points, Tensor):
-        raise ValueError(f"points must be a tensor, not {type(points).__name__}")
+    check_finite(points, "points")
     if not points.is_floating_point() or points.ndim < 2 or points.shape[-1] <= dim:
         raise ValueError(
             f"expected floating-point points of shape (..., features) with more features than "
@@ -110,7 +109,6 @@ def _check(points: Tensor, groups: Tensor | None, dim: int) -> None:
     if groups is not None and groups.shape != points.shape[:-1]:
         shapes = f"{tuple(points.shape[:-1])}, not {tuple(groups.shape)}"
         raise ValueError(f"groups must have one number a point, so shape {shapes}")
-    check_finite(points, "points")
 
 
 def _distinct_sample(points: Tensor, options: Options) -> tuple[Tensor, Tensor]:

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from manifold import paths
-from manifold.checks import check_finite
 from manifold.paths import Trips
 from manifold.polyline import even_fractions, lengthen, on_each, points_along, respace, step_lengths
 from manifold.surface import Surface
@@ -99,8 +98,6 @@ def resample(
 def _locate(times: Tensor, new_times: Tensor) -> tuple[Tensor, Tensor]:
     """For each new time, the frame before it and the fraction of the way to the next."""
     times, new_times = times.cpu().double().contiguous(), new_times.cpu().double().contiguous()
-    check_finite(times, "times")
-    check_finite(new_times, "new_times")
     if new_times.ndim != 1:
         raise ValueError(f"new_times must have one dimension, not shape {tuple(new_times.shape)}")
     if (stalls := times.diff() <= 0).any():

@@ -1,13 +1,14 @@
 """Queries of several manifolds at once."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import torch
 from jaxtyping import Float, Integer
 from torch import Tensor
 
 from manifold import completion
-from manifold.checks import check_finite, full_precision
+from manifold.checks import check_finite, check_tensor, full_precision
 from manifold.stored import StoredSurface
 from manifold.surface import Surface
 
@@ -26,12 +27,15 @@ def classify(
         tensor([0, 1])
     """
     check_finite(x, "x")
-    distances = []
-    for surface in _surfaces(manifolds):
-        inside = surface.enter(x)
-        closest = surface.project(inside)
-        distances.append((inside - closest).norm(dim=1).hypot(surface.overshoot(closest)))
-    return torch.stack(distances, 1).argmin(1).view(x.shape[:-1])
+    distances = [
+        surface.map(partial(_bounded_distance, surface), x) for surface in _surfaces(manifolds)
+    ]
+    return torch.stack(distances, -1).argmin(-1)
+
+
+def _bounded_distance(surface: Surface, x: Tensor) -> Tensor:
+    closest = surface.project(x)
+    return (x - closest).norm(dim=1).hypot(surface.overshoot(closest))
 
 
 @full_precision
@@ -53,6 +57,7 @@ def complete(
         >>> complete(x, [square, square], columns=[[0, 1], [1, 2]]).round(decimals=2)
         tensor([0.8000, 0.6400, 0.4100])
     """
+    check_tensor(x, "x")
     surfaces, features = _surfaces(manifolds), x.shape[-1] if x.ndim else 0
     columns = [range(features)] * len(surfaces) if columns is None else columns
     if [len(set(own)) for own in columns] != [surface.features for surface in surfaces] or any(

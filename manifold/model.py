@@ -12,7 +12,6 @@ from torch import Tensor
 from manifold import interpolation, joint, paths, polyline
 from manifold.checks import check_count, check_finite, full_precision
 from manifold.fitting import Options, learn
-from manifold.projector import blockwise
 from manifold.stored import StoredSurface
 
 Points = Float[Tensor, "*batch features"]
@@ -68,7 +67,8 @@ class Manifold(StoredSurface):
 
     @property
     def neighbours(self) -> int:
-        return int(self.neighbourhood) if self.patches else 0
+        _ = self.surface  # refuses if not fitted
+        return int(self.neighbourhood)
 
     @property
     def curved(self) -> bool:
@@ -93,31 +93,19 @@ class Manifold(StoredSurface):
     @full_precision
     def forward(self, x: Points) -> Points:
         """The closest points, by eq. 1. A point with a NaN gives NaNs, and no other does."""
-        surface = self.surface
-        closest = surface.leave(surface.project(surface.enter(x)), x.dtype)
-        return closest if x.ndim == 2 else closest.view(x.shape)
+        return self.surface.map(self.surface.closest, x)
 
     @full_precision
     def distance(self, x: Points) -> Float[Tensor, "*batch"]:
         """‖x − P(x)‖."""
         project = self.surface.project
-        distances = blockwise(
-            lambda block: (block - project(block)).norm(dim=1),
-            self.surface.enter(x),
-            project.block_size,
-        )
-        return distances.to(x.dtype).view(x.shape[:-1])
+        return self.surface.map(lambda x: (x - project(x)).norm(dim=1), x)
 
     @full_precision
     def tangent(self, x: Points) -> Float[Tensor, "*batch dim features"]:
         """Orthonormal rows that span the tangent space at the closest points."""
         project = self.surface.project
-        tangents = blockwise(
-            lambda block: project.tangents(project(block)),
-            self.surface.enter(x),
-            project.block_size,
-        )
-        return tangents.to(x.dtype).view(*x.shape[:-1], *tangents.shape[1:])
+        return self.surface.map(lambda x: project.tangents(project(x)), x)
 
     def complete(self, x: Points, guess: Points | None = None) -> Points:
         """Replace each NaN so that the point comes as close to the surface as it can.
@@ -145,7 +133,7 @@ class Manifold(StoredSurface):
         method: str = "snake",
         strict: bool = True,
     ) -> AnyPoints:
-        """Points of the way along the surface: `(..., *fractions, features)`.
+        """Points at fractions of the way along the surface: `(..., *fractions, features)`.
 
         `method` is `"free_fall"`, `"walk"` or `"snake"` (section 3). The ends need not lie on
         the surface: fractions 0 and 1 give them back. A pair that no path joins is a
@@ -175,12 +163,13 @@ class Manifold(StoredSurface):
 
         Before the first time and after the last, the frame at that end is held.
         """
+        for name, values in (("frames", frames), ("times", times), ("new_times", new_times)):
+            check_finite(values, name)
         if frames.ndim < 2 or not frames.shape[-2] or times.shape != frames.shape[-2:-1]:
             raise ValueError(
                 f"expected at least one frame, and a time for each, not frames of shape "
                 f"{tuple(frames.shape)} and times of shape {tuple(times.shape)}"
             )
-        check_finite(frames, "frames")
         sequences = self.surface.enter(frames).view(-1, *frames.shape[-2:])
         points, found = interpolation.resample(self.surface, sequences, times, new_times, method)
         if strict:
@@ -214,13 +203,9 @@ class Manifold(StoredSurface):
         if not 0 <= stiffness < math.inf:
             raise ValueError(f"stiffness must be finite and not negative, not {stiffness}")
         ends, shape, dtype = self._enter_pairs(start=start, end=end)
-        line, project = (
-            polyline.respace(ends, nodes - 1),
-            partial(paths.project_nodes, self.surface),
-        )
-        steps = torch.stack(
-            [line, *islice(paths.snake_steps(line, project, stiffness), iterations)]
-        )
+        line = polyline.respace(ends, nodes - 1)
+        descent = paths.snake_steps(line, partial(paths.project_nodes, self.surface), stiffness)
+        steps = torch.stack([line, *islice(descent, iterations)])
         return self.surface.leave(steps, dtype).view(len(steps), *shape, *line.shape[1:])
 
     def _enter_pairs(self, **ends: Tensor) -> tuple[Tensor, torch.Size, torch.dtype]:

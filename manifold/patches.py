@@ -41,8 +41,9 @@ class Patches(NamedTuple):
 
 def heights(curvatures: Tensor, along: Tensor) -> Tensor:
     """h = tᵀ Bₖ t, how far each patch rises along its normals: `(normals, patches, points)`."""
-    products = (along.unsqueeze(1) * along).flatten(0, 1)
-    return torch.bmm(curvatures.flatten(2), products.transpose(0, 1)).transpose(0, 1)
+    t = along.transpose(0, 1)
+    bent = torch.bmm(curvatures.flatten(1, 2), t).view(*curvatures.shape[:3], t.shape[2])
+    return (bent * t.unsqueeze(1)).sum(2).transpose(0, 1)
 
 
 def foot(along: Tensor, across: Tensor, height: Tensor) -> Tensor:
@@ -55,8 +56,9 @@ def foot(along: Tensor, across: Tensor, height: Tensor) -> Tensor:
     """
     tt = (along * along).sum(0) + _TINY
     m = _QUARTER - (across * height).sum(0) / tt
-    root = torch.addcmul((height * height).sum(0) / tt + _TINY, m, m).sqrt()
-    return (m + root + _HALF).reciprocal()
+    square = torch.addcmul((height * height).sum(0) / tt, m, m)
+    # 1 / (½ + m + √square). `sqrt` would wake torch's threads, which costs a small batch more.
+    return (torch.addcmul(m, square, square.rsqrt()) + _HALF).reciprocal()
 
 
 def orthonormalise(rows: Tensor) -> Tensor:

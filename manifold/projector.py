@@ -1,5 +1,6 @@
 """Eq. 1, the closest point, arranged as matrix products."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -14,7 +15,7 @@ TILE = 64  # queries that meet one patch in one small matrix product
 
 def blockwise(function: Callable[[Tensor], Tensor], x: Tensor, size: int) -> Tensor:
     """`function(x)`, `size` rows at a time, so that memory is that of the result."""
-    if len(x) <= size:
+    if x.shape[0] <= size:
         return function(x)
     blocks = x.split(size)
     first = function(blocks[0])
@@ -41,7 +42,7 @@ class Projector:
         centres, frames = patches.centres[None], patches.frames.transpose(0, 1)
         self.basis = torch.cat([centres, frames])  # (1 + dim + normals, patches, features)
         self.bias = -(torch.cat([centres / 2, frames]) * centres).sum(2, keepdim=True)
-        self.sharpness = patches.widths[:, None] ** -2
+        self.sharpness = math.log2(math.e) / patches.widths[:, None] ** 2
         self._rows, self._row_bias = self.basis.flatten(0, 1), self.bias.flatten(0, 1)
         self._sections = (1, patches.dim, patches.normals)
         count, features = patches.centres.shape
@@ -67,8 +68,10 @@ class Projector:
         The paper has no minimum, and with equal widths it cancels. With unequal ones it keeps
         the widest Gaussian from taking every query that lies off the surface.
         """
-        logits = (closeness - closeness.amax(-2, keepdim=True)) * self.sharpness
-        return logits.clamp_min(-40).softmax(-2)  # smaller weights would be slow denormals
+        exponents = (closeness - closeness.amax(-2, keepdim=True)) * self.sharpness
+        # `exp` and `softmax` would wake torch's threads; smaller powers would be slow denormals.
+        influence = exponents.clamp_min(-60).exp2()
+        return influence / influence.sum(-2, keepdim=True)
 
     def tangents(self, x: Tensor) -> Tensor:
         """Orthonormal tangents `(points, dim, features)` at points of the surface.

@@ -50,9 +50,12 @@ class Score(NamedTuple):
 
         Error alone would favour a surface that crumples to fill the noise. But that only trades
         error for volume: the points' density, 1 / (volume × error^codimension), does not rise.
+        At the same error, a far smaller surface wins: it has stopped bridging empty space.
         """
-        crumpling = max(0.0, self.log_volume - other.log_volume) / self.codimension
-        return math.log(self.error / other.error) + crumpling < math.log(gain)
+        worsening, growth = math.log(self.error / other.error), self.log_volume - other.log_volume
+        if growth < -1 and worsening < -math.log(gain):
+            return True
+        return worsening + max(0.0, growth) / self.codimension < math.log(gain)
 
 
 class Selection:

@@ -1,13 +1,15 @@
 """A fitted manifold, made ready for queries."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from manifold.checks import check_tensor
 from manifold.coverage import Coverage, separations
 from manifold.patches import Patches, heights
-from manifold.projector import Projector
+from manifold.projector import Projector, blockwise
 
 
 class Surface:
@@ -28,17 +30,23 @@ class Surface:
 
     def enter(self, x: Tensor) -> Tensor:
         """From `(..., features)` to `(points, features)`."""
-        if not x.is_floating_point() or x.shape[-1:] != (self.features,):
-            raise ValueError(
-                f"expected floating-point points of shape (..., {self.features}), "
-                f"not {x.dtype} of shape {tuple(x.shape)}"
-            )
-        x = (x if x.ndim == 2 else x.reshape(-1, self.features)) - self.origin
-        return x if x.dtype == self.dtype else x.to(self.dtype)
+        return _cast(self._rows(x) - self.origin, self.dtype)
 
     def leave(self, x: Tensor, dtype: torch.dtype) -> Tensor:
-        x = x + self.origin
-        return x if x.dtype == dtype else x.to(dtype)
+        return _cast(x + self.origin, dtype)
+
+    def map(self, query: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        """Ask a query of each point of `(..., features)`, in no more memory than the answers."""
+        answers = blockwise(
+            lambda block: _cast(query(_cast(block - self.origin, self.dtype)), x.dtype),
+            self._rows(x),
+            self.project.block_size,
+        )
+        return answers if x.ndim == 2 else answers.view(x.shape[:-1] + answers.shape[1:])
+
+    def closest(self, x: Tensor) -> Tensor:
+        """The closest points, back in the caller's coordinates."""
+        return self.project(x) + self.origin
 
     def overshoot(self, x: Tensor) -> Tensor:
         """How far points of the surface lie beyond the part of it that had samples."""
@@ -72,6 +80,19 @@ class Surface:
         following = torch.from_numpy(following).long()
         following.diagonal().copy_(torch.arange(len(following)))
         return following.to(self.origin.device)
+
+    def _rows(self, x: Tensor) -> Tensor:
+        check_tensor(x, "points")
+        if not x.is_floating_point() or x.shape[-1:] != (self.features,):
+            raise ValueError(
+                f"expected floating-point points of shape (..., {self.features}), "
+                f"not {x.dtype} of shape {tuple(x.shape)}"
+            )
+        return x if x.ndim == 2 else x.reshape(-1, self.features)
+
+
+def _cast(x: Tensor, dtype: torch.dtype) -> Tensor:
+    return x if x.dtype == dtype else x.to(dtype)  # even an idle `to` shows in a small query
 
 
 def _working_dtype(patches: Patches) -> torch.dtype:

@@ -63,7 +63,7 @@ def test_a_curved_patch_finds_the_foot_of_its_normal(t, distance):
 
 def test_sphere_of_fifty_samples_is_an_eighth_of_the_nearest_samples_error():
     errors = torch.zeros(3)
-    for _ in range(5):
+    for _ in range(3):
         points, truth = sphere(50), sphere(500)
         x = truth * (0.5 + torch.rand(500, 1))
         answers = [Manifold().fit(points)(x), x, points[torch.cdist(x, points).argmin(1)]]

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from support.manifolds import assert_near, at_angles, fitted
 
 from manifold import Manifold
-from manifold.shapes import bars, sphere
+from manifold.shapes import bars, embed, sphere
 
 METHODS = ["free_fall", "walk", "snake"]
 every_method = pytest.mark.parametrize("method", METHODS)
@@ -61,6 +61,13 @@ def test_separate_clusters_are_refused_or_joined_by_the_line(method):
         m.interpolate(a, b, method=method)
     middle = m.interpolate(a, b, method=method, strict=False)
     assert_near(middle, torch.stack([at_angles(45), (a[1] + b[1]) / 2]), 0.01)
+
+
+def test_one_plane_does_not_bridge_clusters_that_happen_to_lie_on_it():
+    blobs = torch.cat([torch.randn(200, 2), torch.randn(200, 2) + 30])
+    points = embed(blobs, 5, noise=0.002)
+    with pytest.raises(ValueError, match="no path"):
+        Manifold().fit(points).interpolate(points[0], points[-1])
 
 
 @every_method

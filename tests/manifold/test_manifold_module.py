@@ -52,6 +52,12 @@ def test_answers_have_the_querys_dtype_and_device(name, stored, asked, device):
 
 
 @every_query
+def test_transposed_points(name):
+    query, x = QUERIES[name][0], sphere(6).T.contiguous().view(3, 2, 3).permute(1, 2, 0)
+    assert_near(query(fitted("sphere"), x), query(fitted("sphere"), x.contiguous()), 1e-6)
+
+
+@every_query
 def test_autocast_changes_nothing(name):
     query, m, x = QUERIES[name][0], copy.deepcopy(fitted("sphere")).float(), sphere(5)
     with torch.autocast("cpu"):
