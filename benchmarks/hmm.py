@@ -8,6 +8,7 @@ import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -55,8 +56,8 @@ def race(jobs: hmm_peers.Jobs, agrees: Callable[[Any, Any], bool]) -> dict[str, 
 
 
 def row(times: dict[str, float], peers: list[str]) -> list[object]:
-    lead = min((times[peer] for peer in peers), default=float("nan")) / times["hmm"]
-    return [times["hmm"], *(times[peer] for peer in peers), f"{lead:.1f}×"]
+    theirs = [times[peer] for peer in peers]
+    return [times["hmm"], *theirs, f"{min(theirs) / times['hmm']:.1f}×" if theirs else "no peer"]
 
 
 def same_sums(found: Any, expected: Any) -> bool:
@@ -146,6 +147,10 @@ def main() -> None:
     options = parser.parse_args()
     peers = hmm_peers.available(options.device)
     peers = [peer for peer in peers if options.peers is None or peer in options.peers]
+    threads = torch.get_num_threads()
+    for peer in peers:
+        import_module("pomegranate.hmm" if peer == "pomegranate" else peer)
+    torch.set_num_threads(threads)  # importing pomegranate resets it
     torch.manual_seed(0)
     print(hardware(options.device))
     for name in [options.only] if options.only else parts:

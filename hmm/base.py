@@ -55,6 +55,10 @@ class MarkovModel(nn.Module, ABC):
     def _choices(self) -> list[Choices]:
         return [child for child in self.children() if isinstance(child, Choices)]
 
+    def _ends_anywhere(self) -> bool:
+        """Whether sequences of any length are sure to have a legal path."""
+        return False
+
     @abstractmethod
     def _infer(self, function: Callable[..., Any], batch: Batch, node_scores: Tensor) -> Any:
         """Call a function of `hmm.inference` with the batch's chains."""

@@ -1,5 +1,8 @@
 """Frames on their way to an emission."""
 
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -36,6 +39,13 @@ class Batch(NamedTuple):
         """Join the sequences in `(..., batch, frames, n)`, unless each has its own states."""
         return frames.flatten(-3, -2) if self.states is None else frames
 
+    def refuse_impossible(self, scores: Tensor, kind: str = "") -> None:
+        for place in (scores.view(self.lengths.shape) == -math.inf).nonzero()[:1].tolist():
+            raise ValueError(
+                f"sequence {int(self.rows.expand_as(self.lengths)[*place])} has no legal path"
+                f"{kind} through its {int(self.lengths[*place])} frames"
+            )
+
     def detached(self) -> "Batch":
         return self._replace(x=self.x.detach())
 
@@ -45,6 +55,16 @@ class Batch(NamedTuple):
         frames = max(1, int(lengths.max()))
         x, seen = self.x[..., :frames, :][..., rows, :, :], self.seen[..., rows, :frames]
         return Batch(x, lengths, seen, self.rows[..., rows])
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Batches that are made anew for each pass, so that they are never all in memory."""
+
+    make: Callable[[], Iterator[Batch]]
+
+    def __iter__(self) -> Iterator[Batch]:
+        return self.make()
 
 
 def as_batch(x: Tensor, lengths: Tensor | None, missing: Tensor | None = None) -> Batch:

@@ -1,5 +1,6 @@
 """Baum-Welch: expectation maximisation for models with Gaussian mixtures."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -9,11 +10,12 @@ from hmm import moments
 from hmm.base import MarkovModel
 from hmm.batches import Batch
 from hmm.clustering import cluster, evenly_drawn
-from hmm.inference import forward_backward, viterbi
+from hmm.inference import forward_backward, log_likelihood, viterbi
 from hmm.mixture import GaussianMixture, mix
 from hmm.precision import widest
 
 _WARM_UP = 8  # iterations with one Gaussian a state, before mixtures or the final run
+_FRAMES_TO_CLUSTER = 2**21  # about the most that the start holds at once
 
 
 class Expectations(NamedTuple):
@@ -23,36 +25,39 @@ class Expectations(NamedTuple):
 
 
 class BaumWelch:
-    """Trains `mixture`, and the choices of `model`, on `batches`. Use it under `no_grad`."""
+    """Trains `mixture`, and the choices of `model`. Use it with gradients off.
 
-    def __init__(self, model: MarkovModel, mixture: GaussianMixture, batches: list[Batch]) -> None:
-        self.model, self.mixture = model, mixture
-        sums = torch.stack([(batch.x * batch.seen[..., None]).sum((-3, -2)) for batch in batches])
-        frames = torch.stack([batch.seen.sum((-2, -1)) for batch in batches])
-        mean = sums.sum(0) / frames.sum(0)[..., None]
-        self.origin = mean[..., None, :].to(widest(mean.device))
-        self.data = [(batch, self._powers(batch)) for batch in batches]
+    The frames in a list of batches are expanded once; those of a stream, in every pass.
+    """
+
+    def __init__(
+        self, model: MarkovModel, mixture: GaussianMixture, batches: Iterable[Batch]
+    ) -> None:
+        self.model, self.mixture, self.batches = model, mixture, batches
+        self.origin = _mean_frame(batches)
+        self._kept = list(map(self._expanded, batches)) if isinstance(batches, list) else None
 
     def start(self, tolerance: float) -> None:
         """Set all parameters from the data alone: one Gaussian a state first, then mixtures."""
         model, mixture = self.model, self.mixture
         self.mixture = single = mixture.with_components(1)
         single.means.copy_(self.origin[..., None, :])
-        guess = model._first_guess([batch for batch, _ in self.data])
+        sample = _leading(self.batches)
+        guess = model._first_guess(sample)
         guessed = moments.no_moments(single, self.origin)
-        for batch, powers in self.data:
+        for batch, powers in self._pass():
             shares = batch.by_gaussians(guess(batch))[..., None, :]
             moments.add_moments(guessed, single, powers, shares, batch.states)
         moments.estimate(single, guessed, moments.spread_of(guessed, single))
         for choices in (*model._choices(), mixture.weights):
             choices.reset()
         # With transcripts, the guess is too rough to measure the variance within a state by.
-        if mixture.components > 1 or self.data[0][0].networks is not None:
+        if mixture.components > 1 or sample[0].networks is not None:
             self.run(_WARM_UP, tolerance)
         mixture.scales.copy_(single.scales)
-        mixture.means.copy_(
-            self._clusters(mixture.components) if mixture.components > 1 else single.means
-        )
+        mixture.means.copy_(single.means)
+        if mixture.components > 1:
+            mixture.means.copy_(self._clusters(sample, mixture.components))
         self.mixture = mixture
 
     def run(self, iterations: int, tolerance: float) -> Tensor:
@@ -65,7 +70,7 @@ class BaumWelch:
         frames = expected.moments.counts.sum((-2, -1))
         parameters = [*mixture.parameters(), *(choice.logits for choice in choices)]
         history, settled = [], torch.zeros_like(frames, dtype=torch.bool)
-        for _ in range(iterations):
+        for left in reversed(range(iterations)):
             kept = (
                 {parameter: parameter[settled] for parameter in parameters} if settled.any() else {}
             )
@@ -75,8 +80,10 @@ class BaumWelch:
             for parameter, values in kept.items():
                 parameter[settled] = values
 
-            expected = self.expect()
-            objective = expected.log_likelihood + moments.log_prior(mixture, spread)
+            if left:
+                expected = self.expect()
+            objective = expected.log_likelihood if left else self.log_likelihood()
+            objective += moments.log_prior(mixture, spread)
             for choice in choices:
                 objective += choice.log_prior().reshape(*frames.shape, -1).sum(-1)
             history.append(objective / frames)
@@ -91,42 +98,52 @@ class BaumWelch:
         model, sums = self.model, moments.no_moments(self.mixture, self.origin)
         total = self.origin.new_zeros(model.batch_shape)
         counts = [total.new_zeros(choices.logits.shape) for choices in model._choices()]
-        for batch, powers in self.data:
+        for batch, powers in self._pass():
             joint, scores = self._score(batch, powers)
-            smoothed = model._infer(forward_backward, batch, scores.reshape(*batch.seen.shape, -1))
+            smoothed = model._infer(forward_backward, batch, scores)
             total += smoothed.log_likelihood.reshape(*total.shape, -1).sum(-1, dtype=total.dtype)
             for count, more in zip(counts, model._count(batch, smoothed), strict=True):
                 count += more
-            shares = smoothed.posteriors.view(scores.shape)[..., None, :]
+            shares = smoothed.posteriors.view_as(joint[..., :1, :])
             if self.mixture.components > 1:
-                shares = joint.sub_(scores[..., None, :]).clamp_(-60, 0).exp_().mul_(shares)
+                shares = joint.sub_(scores.view_as(shares)).clamp_(-60, 0).exp_().mul_(shares)
             moments.add_moments(sums, self.mixture, powers, shares, batch.states)
         return Expectations(total, counts, sums)
 
-    def align(self) -> list[Tensor]:
-        """For each batch, the emission state of each frame on the best path."""
-        paths = []
-        for batch, powers in self.data:
-            scores = self._score(batch, powers)[1].reshape(*batch.seen.shape, -1)
-            paths.append(batch.states_along(self.model._infer(viterbi, batch, scores).states))
-        return paths
+    def log_likelihood(self) -> Tensor:
+        total = self.origin.new_zeros(self.model.batch_shape)
+        for batch, powers in self._pass():
+            scores = self.model._infer(log_likelihood, batch, self._score(batch, powers)[1])
+            total += scores.reshape(*total.shape, -1).sum(-1, dtype=total.dtype)
+        return total
 
-    def _powers(self, batch: Batch) -> Tensor:
-        """Worked out once for all iterations. Frames that were not seen become rows of zeros."""
-        powers = self.mixture.form.powers(batch.by_gaussians(batch.x).to(self.origin.dtype) - self.origin)
-        return powers if batch.seen.all() else powers.mul_(batch.by_gaussians(batch.seen[..., None]))
+    def align(self, batch: Batch) -> Tensor:
+        """The emission state of each frame on the best path."""
+        scores = self._score(*self._expanded(batch))[1]
+        return batch.states_along(self.model._infer(viterbi, batch, scores).states)
+
+    def _pass(self) -> Iterable[tuple[Batch, Tensor]]:
+        return self._kept or map(self._expanded, self.batches)
+
+    def _expanded(self, batch: Batch) -> tuple[Batch, Tensor]:
+        """With the powers of its frames. Those that were not seen become rows of zeros."""
+        x = batch.by_gaussians(batch.x).to(self.origin.dtype)
+        powers = self.mixture.form.powers(x - self.origin)
+        if not batch.seen.all():
+            powers *= batch.by_gaussians(batch.seen[..., None])
+        return batch, powers
 
     def _score(self, batch: Batch, powers: Tensor) -> tuple[Tensor, Tensor]:
         joint = self.mixture.joint(powers, self.origin, batch.states)
         joint = joint.to(self.mixture.means.dtype, memory_format=torch.contiguous_format)
-        return joint, mix(joint)
+        return joint, mix(joint).reshape(*batch.seen.shape, -1)
 
-    def _clusters(self, count: int) -> Tensor:
+    def _clusters(self, batches: list[Batch], count: int) -> Tensor:
         """`count` means for each state, from the frames that are aligned with it."""
-        single, batches = self.mixture, [batch for batch, _ in self.data]
+        single = self.mixture
         means = single.means.flatten(0, -3)
         firsts = torch.arange(0, len(means), single.states, device=means.device)
-        paths = [path + firsts.view(*single.batch_shape, 1, 1) for path in self.align()]
+        paths = [self.align(batch) + firsts.view(*single.batch_shape, 1, 1) for batch in batches]
         groups = torch.cat([path[batch.seen] for path, batch in zip(paths, batches, strict=True)])
         drawn, used = evenly_drawn(groups, len(means), most=64 * count)
         points = torch.cat([batch.x[batch.seen] for batch in batches])[drawn]
@@ -134,3 +151,23 @@ class BaumWelch:
         units = units.expand_as(single.means).flatten(0, -3)
         offsets = cluster((points - means) / units, count) * units * used[:, None, None]
         return (means + offsets).view(*single.batch_shape, single.states, count, -1)
+
+
+def _mean_frame(batches: Iterable[Batch]) -> Tensor:
+    sums = frames = torch.zeros(())
+    for batch in batches:
+        seen = batch.seen.flatten(-2)[..., None]
+        sums = sums + (batch.x.flatten(-3, -2) * seen).sum(-2, keepdim=True)
+        frames = frames + seen.sum(-2, keepdim=True)
+    if not frames.all():
+        raise ValueError("a model has no frames to train on")
+    return (sums / frames).to(widest(sums.device))
+
+
+def _leading(batches: Iterable[Batch]) -> list[Batch]:
+    taken, frames = [], 0
+    for batch in batches:
+        taken.append(batch)
+        if (frames := frames + batch.seen.numel()) > _FRAMES_TO_CLUSTER:
+            break
+    return taken

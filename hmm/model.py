@@ -1,6 +1,6 @@
 """A hidden Markov model as a torch module."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -121,11 +121,34 @@ class HMM(MarkovModel):
             warm_start: go on from the present parameters, instead of starting from the data.
             held_out: the sequences by which a `Hybrid` stops; by default a random tenth.
         """
-        whole = as_batch(x, lengths, missing).detached()
-        whole = self._for_each_model(whole) if labels is None else self._by_label(whole, labels)
+        whole = self._dealt(as_batch(x, lengths, missing), labels)
         batches = training.buckets(whole, self.states, self.emission)
         training.fit(self, whole, batches, iterations, tolerance, warm_start, held_out)
         return self
+
+    def fit_stream(
+        self,
+        pieces: Iterable[Any],
+        *,
+        iterations: int = 50,
+        tolerance: float = 1e-4,
+        warm_start: bool = False,
+    ) -> "HMM":
+        """Baum-Welch on data that does not fit in memory, such as a DataLoader's.
+
+        `pieces` gives `(x, lengths)` or `(x, lengths, labels)`, and is read once an iteration.
+        """
+
+        def split(x: Tensor, lengths: Tensor | None, labels: Tensor | None = None) -> list[Batch]:
+            whole = self._dealt(as_batch(x, lengths), labels)
+            return training.buckets(whole, self.states, self.emission)
+
+        training.fit_stream(self, pieces, split, iterations, tolerance, warm_start)
+        return self
+
+    def _dealt(self, whole: Batch, labels: Tensor | None) -> Batch:
+        whole = whole.detached()
+        return self._for_each_model(whole) if labels is None else self._by_label(whole, labels)
 
     def _for_each_model(self, whole: Batch) -> Batch:
         models = self.batch_shape
@@ -140,8 +163,8 @@ class HMM(MarkovModel):
         """Give each model its own sequences, longest first, and empty ones to fill up."""
         if len(self.batch_shape) != 1 or whole.x.ndim != 3 or labels.shape != whole.rows.shape:
             raise ValueError("labels need batch_shape=(n,), and one for each sequence of x")
-        if set(labels.tolist()) != set(range(self.batch_shape[0])):
-            raise ValueError(f"labels must be 0 to {self.batch_shape[0] - 1}, each at least once")
+        if ((labels < 0) | (labels >= self.batch_shape[0])).any():
+            raise ValueError(f"labels must be from 0 to {self.batch_shape[0] - 1}")
         order = whole.lengths.argsort(descending=True, stable=True)
         ordered = labels.to(order.device)[order]
         rows, counts = pad([order[ordered == label] for label in range(self.batch_shape[0])])
@@ -164,6 +187,9 @@ class HMM(MarkovModel):
         return function(
             self.initial(), self.transition(), node_scores, batch.lengths, self.log_final
         )
+
+    def _ends_anywhere(self) -> bool:
+        return bool(self.log_final.isfinite().all())
 
     def _count(self, batch: Batch, smoothed: Smoothed) -> list[Tensor]:
         return [smoothed.posteriors[..., 0, :].sum(-2), smoothed.transition_counts]

@@ -91,7 +91,8 @@ def estimate(mixture: GaussianMixture, moments: Moments, spread: Spread) -> None
     mixture.scales.copy_(form.root(form.floored(covariances, spread.floor)))
     means += moments.origin
     mixture.means.copy_(torch.where(moments.counts[..., None] > _UNSEEN, means, mixture.means))
-    mixture.weights.estimate(moments.counts)
+    if mixture.components > 1:
+        mixture.weights.estimate(moments.counts)
 
 
 def log_prior(mixture: GaussianMixture, spread: Spread) -> Tensor:

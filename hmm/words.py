@@ -96,12 +96,15 @@ class WordModels(MarkovModel):
     forward = log_likelihood
 
     def word_scores(
-        self, x: Frames, lengths: Lengths | None = None
+        self, x: Frames, lengths: Lengths | None = None, scale: float = 1.0
     ) -> Float[Tensor, "batch words"]:
-        """log p(sequence | it is this one word), for each word of the lexicon; differentiable."""
+        """log p(sequence | it is this one word), for each word of the lexicon; differentiable.
+
+        `scale` weighs the frames' scores against the moves.
+        """
         networks = self._write_out([Grammar(((word,),)) for word in self.lexicon.words])
         initial, transition, final = networks.chain(self.moves())
-        scores = self.scores(x, lengths)[..., networks.states].movedim(-2, 0)
+        scores = (scale * self.scores(x, lengths))[..., networks.states].movedim(-2, 0)
         return inference.log_likelihood(initial, transition, scores, lengths, final).mT
 
     @torch.no_grad()

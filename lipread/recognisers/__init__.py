@@ -11,6 +11,8 @@ __all__ = ["Recogniser", "Scores", "best", "build_recogniser", "words_in"]
 _CLASSES = {
     "diffnet": "lipread.recognisers.diffusion:ClockedNetworks",
     "diffnet_paper": "lipread.recognisers.diffusion:PaperNetworks",
+    "hmm": "lipread.recognisers.hmm:GaussianWords",
+    "hmm_mlp": "lipread.recognisers.hmm:HybridWords",
 }
 
 

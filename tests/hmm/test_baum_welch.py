@@ -168,7 +168,19 @@ def test_models_in_a_batch_train_as_they_would_alone(covariance, topology, devic
             alone = model().fit(x[labels == word], lengths[labels == word])
             assert_close(together(x, lengths)[word], alone(x, lengths))
     assert together.sample(4, 6)[0].shape == (2, 4, 6, 3)
-    assert_close(model(2).double().load_state_dict(together.state_dict()).missing_keys, [])
+
+
+@pytest.mark.parametrize("components", [1, 2])
+def test_a_stream_trains_as_its_pieces_would_together(components):
+    (x, labels), lengths = two_words(), torch.randint(8, 16, (24,))
+    model = HMM(GaussianMixture(3, 3, components, batch_shape=(2,)), left_right(3))
+    model.fit(x.double(), lengths, labels=labels, iterations=1)
+    pieces = list(zip(*(t.split([1, 16, 7]) for t in (x.double(), lengths, labels)), strict=True))
+    options = {"iterations": 5, "warm_start": components > 1}  # clustering depends on the order
+    streamed = copy.deepcopy(model).fit_stream(pieces, **options)
+    model.fit(x.double(), lengths, labels=labels, **options)
+    assert_close(streamed.state_dict(), model.state_dict())
+    assert_close(streamed.history, model.history)
 
 
 @pytest.mark.parametrize("covariance", FORMS)

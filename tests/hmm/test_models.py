@@ -102,7 +102,14 @@ def model(**options):
         (lambda: model().fit(X, iterations=0), "iterations must be"),
         (lambda: model().fit(X[None]), "batch_shape is"),
         (lambda: model().fit(X, labels=torch.tensor([0, 1])), "labels need batch_shape"),
-        (lambda: model(batch_shape=(3,)).fit(X, labels=torch.tensor([0, 2])), "each at least once"),
+        (lambda: model(batch_shape=(3,)).fit(X, labels=torch.tensor([0, 3])), "from 0 to 2"),
+        (
+            lambda: HMM(GaussianMixture(2, 3, batch_shape=(3,))).fit(
+                X, labels=torch.tensor([0, 2])
+            ),
+            "no frames",
+        ),
+        (lambda: model().fit_stream(iter([(X, None)])), "cannot be an iterator"),
         (lambda: model().fit(X, held_out=torch.tensor([True, False])), "for a Hybrid"),
         (lambda: model().sample(1, 3), "no legal path of 3 frames"),
         (lambda: model(covariance="spherical"), "covariance must be one of"),
