@@ -44,7 +44,7 @@ def viterbi(
     while first < stop:
         model = first // sequences.batch
         count = min(LANES, min(stop, (model + 1) * sequences.batch) - first)
-        frames = _gather(sequences, first, count, model, best, lengths, scores)
+        frames = gather(sequences, first, count, model, best, lengths, scores)
         _recur(frames, states, transition, model, best, pointers, lengths, totals)
         for lane in range(count):
             n, last = first + lane, sequences.lengths[first + lane] - 1
@@ -67,7 +67,7 @@ def viterbi(
 
 
 @inline
-def _gather(
+def gather(
     sequences: Sequences,
     first: int,
     count: int,
@@ -81,6 +81,7 @@ def _gather(
     Scores become 0, or +∞ for sequences with a NaN or +∞.
     """
     states, frames = sequences.emission.shape[2], 0
+    store(lengths, (0, 0), zero_like(lengths))
     for lane in range(count):
         n = first + lane
         lengths[0, lane], frames = sequences.lengths[n], max(frames, sequences.lengths[n])

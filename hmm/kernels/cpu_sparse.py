@@ -35,13 +35,18 @@ class Arcs(NamedTuple):
     weight: np.ndarray  # (strips, 2, LANES)
 
 
-def as_pairs(strips: Strips) -> Arcs:
-    logs = strips.log_weight.astype(np.float64)
-    weight = np.empty((len(logs), 2, LANES), strips.log_weight.dtype)
+def as_pairs(log_weights: np.ndarray) -> np.ndarray:
+    """exp(log_weights), with mantissas and exponents along a new second axis."""
+    logs = log_weights.astype(np.float64)
+    pairs = np.empty((len(logs), 2, *logs.shape[1:]), log_weights.dtype)
     with np.errstate(invalid="ignore", over="ignore"):  # where there is no arc
-        weight[:, EXPONENT] = np.rint(logs / LN2)
-        weight[:, MANTISSA] = np.exp(np.fmin(np.fmax(logs - np.rint(logs / LN2) * LN2, -1), 1))
-    return Arcs(strips.bounds, strips.origin, weight)
+        pairs[:, EXPONENT] = whole = np.rint(logs / LN2)
+        pairs[:, MANTISSA] = np.exp(np.fmin(np.fmax(logs - whole * LN2, -1), 1))
+    return pairs
+
+
+def as_arcs(strips: Strips) -> Arcs:
+    return Arcs(strips.bounds, strips.origin, as_pairs(strips.log_weight))
 
 
 @borrowing_kernel

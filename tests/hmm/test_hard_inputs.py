@@ -56,14 +56,15 @@ def test_a_sequence_with_no_legal_path_scores_minus_infinity(device):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("batch", [1, 20])
 @pytest.mark.parametrize("gap", [500, 50_000, 1e30])
-def test_only_the_far_less_likely_state_is_reachable(gap, dtype, device):
-    emission = torch.tensor([0, -gap], dtype=dtype, device=device).expand(1, 10, 2)
+def test_only_the_far_less_likely_state_is_reachable(gap, batch, dtype, device):
+    emission = torch.tensor([0, -gap], dtype=dtype, device=device).expand(batch, 10, 2)
     given = torch.tensor([0.0, 1.0]).log(), torch.eye(2).log(), emission
     result = forward_backward(*given)
-    assert result.log_likelihood.item() == pytest.approx(-10 * gap, rel=1e-7)
+    assert result.log_likelihood[-1].item() == pytest.approx(-10 * gap, rel=1e-7)
     assert_close(result.posteriors[0], emission.new_tensor([0, 1]).expand(10, 2))
-    assert viterbi(*given).states.tolist() == [[1] * 10]
+    assert viterbi(*given).states.tolist() == [[1] * 10] * batch
 
 
 def test_a_state_that_falls_far_behind_can_still_win(device):

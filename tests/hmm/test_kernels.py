@@ -40,14 +40,16 @@ def test_the_kernels_are_the_plain_loop(states, topology, dtype, device):
 
 @pytest.mark.parametrize("topology", TOPOLOGIES)
 @pytest.mark.parametrize(
-    ("states", "dtype"), [(1, torch.float32), (7, torch.float32), (12, torch.float64)]
+    ("states", "dtype"),
+    [(1, torch.float32), (7, torch.float32), (4, torch.float32), (12, torch.float64)],
 )
-def test_viterbi_on_many_short_sequences_is_the_plain_loop(states, dtype, topology, device):
+def test_kernels_for_many_short_sequences_are_the_plain_loop(states, dtype, topology, device):
     c = random_chains(states, topology, [*range(21), *range(16, 0, -1)], dtype, device=device)
-    assert_close(hmm.kernels.best_path(*c), plain.best_path(c), rtol=1e-5, atol=1e-3)
+    assert_is_the_plain_loop(hmm.kernels, c)
     c.emission[1, 19, 2, 0] = math.nan
-    with pytest.raises(ValueError, match="nan in sequence 19, at frame 2"):
-        viterbi(*arguments(c))
+    for function in (viterbi, forward_backward):
+        with pytest.raises(ValueError, match="nan in sequence 19, at frame 2"):
+            function(*arguments(c))
 
 
 def test_sequences_that_scaling_cannot_hold_share_a_batch_with_those_it_can():
