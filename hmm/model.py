@@ -148,7 +148,9 @@ class HMM(MarkovModel):
 
     def _dealt(self, whole: Batch, labels: Tensor | None) -> Batch:
         whole = whole.detached()
-        return self._for_each_model(whole) if labels is None else self._by_label(whole, labels)
+        if labels is None:
+            return self._for_each_model(whole)
+        return self._by_label(whole, torch.as_tensor(labels, device=whole.x.device))
 
     def _for_each_model(self, whole: Batch) -> Batch:
         models = self.batch_shape
@@ -166,7 +168,7 @@ class HMM(MarkovModel):
         if ((labels < 0) | (labels >= self.batch_shape[0])).any():
             raise ValueError(f"labels must be from 0 to {self.batch_shape[0] - 1}")
         order = whole.lengths.argsort(descending=True, stable=True)
-        ordered = labels.to(order.device)[order]
+        ordered = labels[order]
         rows, counts = pad([order[ordered == label] for label in range(self.batch_shape[0])])
         real = torch.arange(rows.shape[1], device=rows.device) < counts[:, None]
         return Batch(
