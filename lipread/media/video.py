@@ -67,17 +67,19 @@ def _frames(path: Path, container: InputContainer, colour: bool) -> Iterator[Fra
 
 
 def _decode(path: Path, container: InputContainer) -> Iterator[av.VideoFrame]:
-    """Decode the pictures, and refuse a file that ends before its header says it does."""
+    """Decode the pictures, and refuse a file that ends midway or before its header says it does."""
     stream = container.streams.video[0]
-    end, broken_off = 0.0, False
+    end, half_a_packet, half_a_frame = 0.0, False, False
     for packet in container.demux():  # all streams: the sound may outlast the picture
         if packet.size:
-            broken_off = packet.is_corrupt
+            half_a_packet = packet.is_corrupt
             ticks = (packet.pts or packet.dts or 0) + (packet.duration or 0)
             end = max(end, float(ticks * (packet.time_base or 0)))
         if packet.stream is stream:
-            yield from stream.decode(packet)
-    if broken_off or 0 < end < _declared_seconds(container) - _SLACK:
+            for frame in stream.decode(packet):
+                half_a_frame = frame.is_corrupt  # the only sign, in formats that state no length
+                yield frame
+    if half_a_packet or half_a_frame or 0 < end < _declared_seconds(container) - _SLACK:
         raise InputError(f"{path}: the video is cut short at {end:.2f} seconds")
 
 

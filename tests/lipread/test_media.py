@@ -106,6 +106,7 @@ def test_4k_is_streamed_not_gathered(tmp_path):
         ("index first.mp4", {"options": {"movflags": "faststart"}}),
         ("a.mkv", {}),
         ("a.avi", {"codec": "mpeg4", "pixels": "yuv420p"}),
+        ("a.mpg", {"codec": "mpeg2video", "pixels": "yuv420p"}),
     ],
 )
 def test_a_video_cut_short_is_refused(tmp_path, name, settings, share):
@@ -198,3 +199,10 @@ def test_an_avletters_file_is_a_video(tmp_path):
     assert np.array_equal(images_of(tmp_path / "A1_Ann-lips.mat", colour=False), original)
     savemat(tmp_path / "other.mat", {"x": 1})
     refusal(tmp_path / "other.mat", "not an AVLetters video")
+
+
+def test_a_photograph_is_turned_upright_by_its_tag(tmp_path):
+    upright, tags = pictures(1), Image.Exif()
+    tags[0x0112] = 6  # show it turned clockwise
+    Image.fromarray(np.rot90(upright[0])).save(tmp_path / "a.jpg", exif=tags, quality=95)
+    assert difference(images_of(tmp_path / "a.jpg"), upright) < 3
