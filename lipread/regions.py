@@ -14,10 +14,10 @@ from torch import Tensor
 
 from lipread.corpora import Clip
 from lipread.errors import InputError
-from lipread.lips import SHIPPED_MODEL, load_lip_model, track_clip
+from lipread.lips import SHIPPED_MODEL, load_lip_model
 from lipread.media import Frame, read_frames, read_images
 from lipread.terminal import note
-from tracking import LipTracker, Track, View, features
+from tracking import LipTracker, NoMouthError, Track, View, features
 
 MAX_SECONDS = 60
 REGIONS = ("auto", "frame", "steadied", "contour")
@@ -65,7 +65,11 @@ class Mouths:
         return {"version": 1, "region": self.region, "lip_model": self.digest}
 
     def track(self, clip: Clip) -> Track:
-        track = track_clip(_tracker(self.path, self.digest), frames_of(clip), clip.path)
+        try:
+            track = _tracker(self.path, self.digest)(frames_of(clip))
+        except NoMouthError as error:
+            advice = "; if clips show just a mouth, train with features.region=frame"
+            raise InputError(f"{clip.path}: {error}{advice * (self.region == 'auto')}") from None
         if track.faces > 1:
             note(f"{clip.path}: found {track.faces} faces, and read the largest")
         return track

@@ -26,6 +26,7 @@ class Pursuit:
         self.last_seen: Tensor | None = None
         self.bystanders = torch.empty(0, 2)  # the centres of the other mouths
         self.faces = 0
+        self.searches = _SEARCHES
 
     def follow(self, images: list[np.ndarray]) -> tuple[Tensor, Tensor]:
         """The lips, (frames, 80, 2), and the confidence in them."""
@@ -33,7 +34,7 @@ class Pursuit:
         if self.last_seen is not None:
             block.spread_from(self.last_seen)
         unsearched = torch.ones(len(images), dtype=torch.bool)
-        for _ in range(_SEARCHES):
+        for _ in range(self.searches):
             lost = (unsearched & ~block.sure).nonzero()[:, 0]
             if not len(lost):
                 break
@@ -41,6 +42,7 @@ class Pursuit:
             unsearched[max(middle - 2, 0) : middle + 3] = False  # its neighbours look the same
             if (corners := self.search(images[middle])) is not None:
                 block.spread_from(corners)
+        self.searches = _SEARCHES if block.sure.any() else 1  # the mouth may be gone for long
         if block.sure.any():
             self.last_seen = block.corners[block.good][-1]
         return block.lips, block.confidence

@@ -9,8 +9,8 @@ def main(arguments: list[str]) -> None:
     add = parser.add_argument
     add("folder", type=Path, metavar="FOLDER", help="holds a folder of clips for each speaker")
     add("--out", type=Path, required=True, metavar="FILE.safetensors", help="where the model goes")
-    add("--steps", type=int, default=6000, help="of gradient descent (default: %(default)s)")
-    add("--seed", type=int, default=0)
+    add("--steps", type=int, help="of gradient descent; the shipped model's number by default")
+    add("--seed", type=int, default=0, help="of the random numbers (default: %(default)s)")
     add("--credit", default="", metavar="TEXT", help="who made the data; kept in the model file")
     options = parser.parse_args(arguments)
 

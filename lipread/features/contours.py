@@ -19,6 +19,7 @@ from tracking import features
 _SHAPE = 160  # numbers in both contours
 # Lengths are in tenths of the mouth's width, which suits the paper's fixed dispersion of one.
 _TENTHS = 10
+_INTERVAL = 1 / 30  # seconds between the paper's frames
 
 
 class Contours(Features):
@@ -53,7 +54,10 @@ class Contours(Features):
     def forward(self, batch: Batch) -> Batch:
         shapes, scales, profiles = self._parts(batch)
         x = torch.cat([_TENTHS * self.shape(shapes), scales, self.intensity(profiles)], dim=-1)
-        return replace(batch, x=with_left_deltas(x))
+        values, deltas = with_left_deltas(x).chunk(2, dim=-1)
+        # As if frames were always _INTERVAL apart, so that deltas mean the same at any rate.
+        gaps = batch.times.diff(dim=1, prepend=batch.times[:, :1]).clamp(min=1e-3)
+        return replace(batch, x=torch.cat([values, deltas * (_INTERVAL / gaps[..., None])], dim=-1))
 
     def _parts(self, batch: Batch) -> tuple[Tensor, ...]:
         shapes, scales, profiles = batch.x.tensor_split([_SHAPE, _SHAPE + 1], dim=-1)

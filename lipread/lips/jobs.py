@@ -8,14 +8,13 @@ import numpy as np
 from lipread.devices import choose_device
 from lipread.errors import InputError
 from lipread.lips import labelled
-from lipread.lips.clips import track_clip
 from lipread.lips.overlay import draw_track, write_mp4, write_png
 from lipread.lips.store import SHIPPED_MODEL, load_lip_model, save_lip_model
 from lipread.media import expected_frames, read_frames
 from lipread.storage import replacing
 from lipread.terminal import note, shown
-from tracking import SURE, LipTracker
-from tracking.learning import train_lip_model
+from tracking import SURE, LipTracker, NoMouthError
+from tracking.learning import STEPS, train_lip_model
 
 TRACK_FORMAT = 1
 
@@ -29,7 +28,10 @@ def track_to_files(video: Path, out: Path, overlay: Path | None, model: Path | N
             raise InputError(f"--overlay {overlay}: that would overwrite the input")
     tracker = LipTracker(load_lip_model(model or SHIPPED_MODEL)).to(choose_device())
 
-    track = track_clip(tracker, shown(frames, "Tracking", expected_frames(video)), video)
+    try:
+        track = tracker(shown(frames, "Tracking", expected_frames(video)))
+    except NoMouthError as error:
+        raise InputError(f"{video}: {error}") from None
     with replacing(out) as draft, draft.open("wb") as file:
         np.savez(file, format=TRACK_FORMAT, **track._asdict())
     if track.faces > 1:
@@ -47,9 +49,10 @@ def track_to_files(video: Path, out: Path, overlay: Path | None, model: Path | N
         print(f"Wrote {overlay}.")
 
 
-def train_to_file(root: Path, out: Path, steps: int, seed: int, credit: str) -> None:
+def train_to_file(root: Path, out: Path, steps: int | None, seed: int, credit: str) -> None:
     clips = labelled.find_clips(root)
     _check_output(out, "--out", ".safetensors")
+    steps = STEPS if steps is None else steps
     if steps < 1 or seed < 0:
         raise InputError("--steps must be at least 1, and --seed at least 0")
     rng = np.random.default_rng(seed)

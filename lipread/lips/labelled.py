@@ -13,7 +13,7 @@ from lipread.errors import InputError
 from lipread.lips.store import load_lip_model
 from lipread.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, read_frames
 from lipread.synthetic import render_stranger
-from lipread.terminal import shown
+from lipread.terminal import note, shown
 from tracking import SURE, Snake, find_mouths, well_placed
 from tracking.contours import width_of
 from tracking.learning import Examples, collect_examples
@@ -69,7 +69,7 @@ def read_contours(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         with np.load(path) as arrays:
             outer, inner = (arrays[name].astype(np.float32) for name in ("outer", "inner"))
             sure = arrays.get("confidence", 1) >= SURE
-    except (EOFError, KeyError, ValueError, zipfile.BadZipFile):
+    except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile):
         raise InputError(f"{path}: not a .npz file with the arrays outer and inner") from None
     for points in (outer, inner):
         shape = points.shape
@@ -86,7 +86,8 @@ def label_with_snake(clip: Path) -> Tensor:
     """The plain snake's contours at the start of a clip, without the bad fits."""
     mouths = find_mouths(load_lip_model(), next(read_frames(clip)).image)
     if not len(mouths):
-        raise InputError(f"{clip}: no contours beside it, and no mouth in its first frame")
+        note(f"{clip}: left out, for it has no contours and no mouth in its first frame")
+        return torch.empty(0, 40, 2)
     frames = islice(read_frames(clip), _SNAKE_FRAMES)
     patches = np.array([PATCH.cut(frame.image, mouths[0].numpy()) for frame in frames])
     corners = torch.from_numpy(PATCH.pixels(np.array([[[0, 0], [1, 0]]]))).float()

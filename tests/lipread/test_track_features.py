@@ -97,6 +97,17 @@ def test_clips_with_no_mouth_and_unknown_regions_are_refused(tmp_path):
     assert "region must be one of" in refusal(train, manifest, tmp_path / "run", *wrong)
 
 
+def test_contour_features_are_the_same_at_twice_the_frame_rate(tmp_path):
+    images = render_clip(0, 11, "one", 0).images
+    video = write_video(tmp_path / "a.mp4", images, np.arange(len(images)) / 30)
+    settings = {"name": "contours", "shape": 10, "intensity": 20, "relative": False}
+    features = build_features(settings | {"lip_model": None})
+    measured = features.measure(Clip(video))
+    features.fit([measured], [])
+    slow, fast = features(measured).x, features(measured.resampled(60)).x
+    torch.testing.assert_close(fast[:, ::2], slow, atol=1e-2, rtol=0)
+
+
 def test_measurements_are_not_shared_between_lip_models(tmp_path):
     model = load_lip_model()
     model.network.mean_lips += 0.01
