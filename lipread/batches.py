@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import IO
 
 import numpy as np
@@ -55,6 +56,12 @@ class Batch:
         places = {word: place for place, word in enumerate(words)}
         return torch.tensor([places[label] for label in self.labels], device=self.x.device)
 
+    def rows(self, chosen: Tensor) -> "Batch":
+        """The sequences at which a `(batch,)` mask is true."""
+        labels = list(compress(self.labels, chosen.tolist()))
+        tensors = {name: tensor[chosen] for name, tensor in self.tensors().items()}
+        return Batch(**tensors, labels=labels, sound=None)
+
     def at(self, times: Tensor) -> Tensor:
         """The features at `(batch, any)` times: linear between frames, and held beyond them."""
         last = self.lengths[:, None] - 1
@@ -90,6 +97,13 @@ class Stream:
 
     def __iter__(self) -> Iterator[Batch]:
         return self.make()
+
+
+def with_deltas(x: Tensor) -> Tensor:
+    """`(..., frames, features)` with x[t + 2] − x[t − 2] beside it, for 100 frames a second."""
+    frames = torch.arange(x.shape[-2], device=x.device)
+    later, earlier = (frames + 2).clamp(max=len(frames) - 1), (frames - 2).clamp(min=0)
+    return torch.cat([x, x[..., later, :] - x[..., earlier, :]], -1)
 
 
 def merged(batches: Iterable[Batch], numbers: int) -> Iterator[Batch]:

@@ -23,6 +23,7 @@ def score_held_out(
 ) -> list[Prediction]:
     """Each fold's model on its own test clips, which must not have changed."""
     run.check_finished()
+    _check_unheard(run, noise)
     if run.settings["data"]["name"] == "demo":
         load_corpus(run.settings["data"], cache)  # rendered again if the cache was cleared
     tested = [run.clips[place] for fold in run.folds for place in fold.test]
@@ -43,6 +44,7 @@ def score_others(
 ) -> list[Prediction]:
     """Any clips, each by the mean of the fairest models that the run has for it."""
     run.check_finished()
+    _check_unheard(run, noise)
     clips = [replace(clip, noise=noise) for clip in clips]
     judges = _fairest_folds(run, clips)
     opinions: list[list[Scores]] = [[] for _ in clips]
@@ -70,6 +72,13 @@ def pooled(opinions: Sequence[Scores]) -> Scores:
             margins[label].append(score - top)
     ranked = sorted(margins, key=lambda label: -len(margins[label]))
     return {label: fmean(margins[label]) for label in ranked}
+
+
+def _check_unheard(run: Run, noise: Noise | None) -> None:
+    """A run's own clips talk over each other in training, so they cannot be a test's noise."""
+    own = {digest for clip in run.clips for digest in (clip.digest, clip.sound_digest)}
+    if noise and noise.recordings and own.intersection(noise.recordings.digests):
+        raise InputError(f"{noise.source}: it holds clips of {run.folder}; test with other noise")
 
 
 def _fairest_folds(run: Run, clips: Sequence[Clip]) -> list[list[int]]:

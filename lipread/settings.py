@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pkgutil import resolve_name
 from typing import Any
 
@@ -46,6 +46,12 @@ def check_number(name: str, value: object, whole: bool = True, least: float | No
 def at_least(least: float, **values: float) -> None:
     for name, value in values.items():
         check_number(name, value, whole=False, least=least)
+
+
+def one_of(choices: Collection[str], **values: str) -> None:
+    for name, value in values.items():
+        if value not in choices:
+            raise InputError(f"{name} must be one of {', '.join(choices)}, not {value}")
 
 
 def digest_of(content: Any) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lipread.corpora import demo, folders, manifest, public
+from lipread.corpora import demo, folders, manifest, public, spoken
 from lipread.corpora.checks import checked
 from lipread.corpora.clip import Clip
 from lipread.errors import InputError
@@ -17,6 +17,8 @@ _LOADERS = {
     "avletters": public.read_avletters,
     "miracl": public.read_miracl,
     "tulips1": public.read_tulips1,
+    "grid": spoken.read_grid,
+    "fsdd": spoken.read_fsdd,
 }
 
 

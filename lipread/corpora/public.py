@@ -17,12 +17,17 @@ _TULIPS_WORDS = ("one", "two", "three", "four")
 
 
 def read_avletters(root: Path) -> list[Clip]:
-    """`Lips/A1_Anya-lips.mat` is letter A, take 1. The published split tests on take 3."""
-    clips = []
+    """`Lips/A1_Anya-lips.mat` is letter A, take 1. The published split tests on take 3.
+
+    Its sound, if that is there too, is `A1_Anya.mfcc` in a folder called `Clean`.
+    """
+    clips, sounds = [], {path.stem: path for path in root.rglob("Clean/*.mfcc")}
     for path in sorted(root.rglob("*-lips.mat")):
         if match := re.fullmatch(r"([A-Z])(\d)_(.+)-lips", path.stem):
             letter, take, speaker = match.groups()
-            clips.append(Clip(path, speaker, letter, "test" if take == "3" else "train"))
+            split = "test" if take == "3" else "train"
+            sound = sounds.get(f"{letter}{take}_{speaker}")
+            clips.append(Clip(path, speaker, letter, split, sound=sound))
     return clips
 
 

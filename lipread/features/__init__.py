@@ -10,10 +10,14 @@ from lipread.settings import build
 __all__ = ["FeatureCache", "Features", "build_features"]
 
 _CLASSES = {
+    "acoustic": "lipread.features.acoustic:Acoustic",
     "appearance": "lipread.features.appearance:Appearance",
     "arrays": "lipread.features.arrays:Arrays",
+    "audiovisual": "lipread.features.audiovisual:AudioVisual",
     "contours": "lipread.features.contours:Contours",
+    "lips": "lipread.features.lips:Lips",
     "pixels": "lipread.features.pixels:Pixels",
+    "sound": "lipread.features.sound:Sound",
 }
 
 

@@ -32,7 +32,7 @@ class Arrays(Features):
 
     def measure(self, clip: Clip) -> Batch:
         try:
-            array = np.lib.format.open_memmap(clip.path, mode="r")
+            array: np.ndarray = np.lib.format.open_memmap(clip.path, mode="r")
         except ValueError:
             raise InputError(f"{clip.path}: not a .npy file of numbers, or cut short") from None
         if array.ndim not in (1, 2) or not array.size or array.dtype.kind not in "biuf":

@@ -39,6 +39,9 @@ class Scatter:
 class Affine(nn.Module):
     """(x − mean) · matrix, in float32. Its size is unknown until it is fitted or loaded."""
 
+    mean: Tensor
+    matrix: Tensor
+
     def __init__(self) -> None:
         super().__init__()
         self.mean = nn.Buffer(torch.empty(0, dtype=torch.float64))
@@ -92,6 +95,9 @@ class Discriminant(nn.Module):
         scatter, classes = Scatter(origin.float()), len(words) * _SEGMENTS
         sums, counts = origin.repeat(classes, 1), origin.new_zeros(classes)
         for batch in batches:
+            if not set(batch.labels) <= set(words):  # transcripts, which mark no classes
+                self.projection.mean, self.projection.matrix = origin[0], (origin[0] + 1).diag()
+                return
             segments = (batch.shares * _SEGMENTS).long().clamp(max=_SEGMENTS - 1)
             members = (batch.targets(words)[:, None] * _SEGMENTS + segments)[batch.mask]
             rows = self._with_deltas(batch)[batch.mask]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -22,7 +23,7 @@ _SLACK = 0.25  # seconds by which a whole file may fall short of the length in i
 def read_video(path: Path, colour: bool) -> Iterator[Frame]:
     """Stream a video's frames, turned upright, with their timestamps."""
     try:
-        with _open(path) as container:
+        with open_media(path) as container:
             yield from _frames(path, container, colour)
     except av.FFmpegError as error:
         raise InputError(f"{path}: not a video, or cut short ({error.strerror})") from None
@@ -31,7 +32,7 @@ def read_video(path: Path, colour: bool) -> Iterator[Frame]:
 def declared_frames(path: Path) -> int | None:
     """About how many frames the header promises, if it can be read."""
     try:
-        with _open(path) as container:
+        with open_media(path) as container:
             stream = container.streams.video[0]
             rate = stream.guessed_rate or ASSUMED_RATE
             return stream.frames or round(_declared_seconds(container) * rate) or None
@@ -39,7 +40,7 @@ def declared_frames(path: Path) -> int | None:
         return None  # reading it will say what is wrong
 
 
-def _open(path: Path) -> InputContainer:
+def open_media(path: Path) -> InputContainer:
     # An absolute path cannot be taken for a URL, as "take:1.mp4" would be.
     return av.open(str(path.absolute()), metadata_errors="ignore")
 
@@ -53,7 +54,7 @@ def _frames(path: Path, container: InputContainer, colour: bool) -> Iterator[Fra
     interval = 1 / float(stream.guessed_rate or ASSUMED_RATE)
     reformatter = VideoReformatter()  # shared, because setting one up costs more than using it
     times: tuple[float, float] | None = None  # of the first frame and of the latest
-    for count, frame in enumerate(_decode(path, container), start=1):
+    for count, frame in enumerate(decode_whole(path, container, stream), start=1):
         time = frame.time or 0.0
         if times and time <= times[1]:  # a missing or repeated timestamp
             time = times[1] + interval
@@ -66,9 +67,10 @@ def _frames(path: Path, container: InputContainer, colour: bool) -> Iterator[Fra
         raise InputError(f"{path}: the video has no frames")
 
 
-def _decode(path: Path, container: InputContainer) -> Iterator[av.VideoFrame]:
-    """Decode the pictures, and refuse a file that ends midway or before its header says it does."""
-    stream = container.streams.video[0]
+def decode_whole(
+    path: Path, container: InputContainer, stream: av.VideoStream | av.AudioStream
+) -> Iterator[Any]:
+    """Decode one stream, and refuse a file that ends midway or before its header says it does."""
     end, half_a_packet, half_a_frame = 0.0, False, False
     for packet in container.demux():  # all streams: the sound may outlast the picture
         if packet.size:
@@ -80,7 +82,8 @@ def _decode(path: Path, container: InputContainer) -> Iterator[av.VideoFrame]:
                 half_a_frame = frame.is_corrupt  # the only sign, in formats that state no length
                 yield frame
     if half_a_packet or half_a_frame or 0 < end < _declared_seconds(container) - _SLACK:
-        raise InputError(f"{path}: the video is cut short at {end:.2f} seconds")
+        what = "video" if stream.type == "video" else "sound"
+        raise InputError(f"{path}: the {what} is cut short at {end:.2f} seconds")
 
 
 def _declared_seconds(container: InputContainer) -> float:

@@ -13,6 +13,7 @@ _CLASSES = {
     "diffnet_paper": "lipread.recognisers.diffusion:PaperNetworks",
     "hmm": "lipread.recognisers.hmm:GaussianWords",
     "hmm_mlp": "lipread.recognisers.hmm:HybridWords",
+    "sentences": "lipread.recognisers.sentences:Sentences",
 }
 
 

@@ -68,10 +68,10 @@ class Recordings:
 
 def excerpt(sound: np.ndarray, samples: int, random: np.random.Generator) -> np.ndarray:
     """A random stretch, looped if need be. It is never all digital silence, unless `sound` is."""
-    places = (random.integers(len(sound)) + np.arange(samples)) % len(sound)
-    if not sound[places].any():
-        places = (np.abs(sound).argmax() + places - places[samples // 2]) % len(sound)
-    return sound[places]
+    stretch = sound.take(random.integers(len(sound)) + np.arange(samples), mode="wrap")
+    if stretch.any():
+        return stretch
+    return sound.take(np.abs(sound).argmax() - samples // 2 + np.arange(samples), mode="wrap")
 
 
 @dataclass(frozen=True)

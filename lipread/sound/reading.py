@@ -9,6 +9,7 @@ import numpy as np
 from av.container import InputContainer
 
 from lipread.errors import InputError
+from lipread.media.video import decode_whole, open_media
 
 RATE = 16_000
 MAX_SECONDS = 60
@@ -30,16 +31,12 @@ def read_sound(path: Path, rate: int = RATE, limit: float = MAX_SECONDS) -> np.n
                 raise InputError(f"{path}: the file holds no sound, which is needed here")
             samples = _laid_out(path, _pieces(path, container, rate), origin, rate, limit)
     except av.FFmpegError as error:
-        raise InputError(f"{path}: no sound can be read from it ({error.strerror})") from None
+        raise InputError(f"{path}: not a sound, or cut short ({error.strerror})") from None
     if not len(samples):
         raise InputError(f"{path}: the sound is empty")
     if not np.isfinite(samples).all():
         raise InputError(f"{path}: the sound holds NaN or an infinity")
     return samples
-
-
-def open_media(path: Path) -> InputContainer:
-    return av.open(str(path.absolute()), metadata_errors="ignore")
 
 
 def _first_picture(path: Path) -> float | None:
@@ -55,15 +52,13 @@ def _pieces(
 ) -> Iterator[tuple[float | None, np.ndarray]]:
     """Runs of samples, each with the time of its first."""
     resampler = av.AudioResampler("fltp", rate=rate)
-    frames = container.decode(audio=0)
-    try:
-        for frame in chain(frames, [None]):
-            for piece in resampler.resample(frame):
-                yield piece.time, piece.to_ndarray().mean(0)
-    except ValueError as error:
-        if isinstance(error, av.FFmpegError):
-            raise
-        raise InputError(f"{path}: the sound changes its format part of the way through") from None
+    for frame in chain(decode_whole(path, container, container.streams.audio[0]), [None]):
+        try:
+            pieces = resampler.resample(frame)
+        except ValueError:
+            raise InputError(f"{path}: the sound changes its rate or channels midway") from None
+        for piece in pieces:
+            yield piece.time, piece.to_ndarray().mean(0)
 
 
 def _laid_out(

@@ -1,0 +1,3 @@
+# The Free Spoken Digit Dataset: any folder above its recordings.
+name: fsdd
+root: ???

@@ -1,0 +1,7 @@
+# GRID's sentences: any folder above the speakers' folders s1, s2, ...
+defaults:
+  - override /features: audiovisual
+  - override /model: sentences
+  - override /protocol: holdout
+name: grid
+root: ???

@@ -1,0 +1,6 @@
+# For sentences: the sound's features, then the lips', aligned by timestamps.
+defaults:
+  - acoustic@sound
+  - lips@lips
+  - _self_
+name: audiovisual

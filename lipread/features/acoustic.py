@@ -1,0 +1,100 @@
+"""The acoustic stream of a sentence."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+from torch.nn.utils.rnn import pad_sequence
+
+from lipread.batches import Batch
+from lipread.corpora import Clip
+from lipread.errors import InputError
+from lipread.features.base import Features
+from lipread.settings import at_least
+from lipread.sound.clips import levelled, loud_mean, sound_of
+from lipread.sound.noise import Recordings
+from lipread.sound.plp import FRAME_RATE, WINDOW_SECONDS, RastaPLP
+from lipread.sound.practice import noisy_copy
+from lipread.sound.reading import RATE
+
+_STEP = RATE // FRAME_RATE
+_HISS = 55  # decibels below the loudest frame
+
+
+class Acoustic(Features):
+    """`values` cepstra of RASTA-PLP or of plain PLP, 100 frames a second.
+
+    What it measures is the waveform itself, 10 ms a row. In training it adds `copies` noisy views
+    of each clip, with the batch's other clips as the voices that talk over it.
+    """
+
+    kind = "sound"
+    practised: Tensor
+
+    def __init__(self, values: int, rasta: bool, copies: int, recordings: str | None) -> None:
+        super().__init__()
+        at_least(2, values=values)
+        at_least(0, copies=copies)
+        self.plp, self.copies, self.source = RastaPLP(RATE, values - 1, rasta), copies, recordings
+        self.recordings: Recordings | None = None
+        self.practised = nn.Buffer(torch.empty(0, dtype=torch.int64))  # the recordings' digests
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        return {"name": "waveform", "version": 1}
+
+    def measure(self, clip: Clip) -> Batch:
+        tested = clip.noise and clip.noise.recordings
+        if tested and set(_marks(tested)) & set(self.practised.tolist()):
+            raise InputError("this model was trained with that noise; test it with other noise")
+        samples = torch.from_numpy(sound_of(clip))
+        rows = pad(samples, (0, -len(samples) % _STEP)).view(-1, _STEP)
+        return Batch.of_views([(rows, torch.arange(len(rows)) / FRAME_RATE)])
+
+    def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
+        if self.source is not None:
+            self.recordings = Recordings(str(self.source))
+            self.practised = self.practised.new_tensor(_marks(self.recordings))
+
+    def forward(self, batch: Batch) -> Batch:
+        sounds = [
+            rows[:length].flatten().numpy(force=True)
+            for rows, length in zip(batch.x, batch.lengths, strict=True)
+        ]
+        views = 1 + self.copies * self.training
+        rows = [row for sound in sounds for row in self._cepstra(self._views(sound, sounds))]
+        x, device = pad_sequence(rows, batch_first=True), batch.x.device
+        return Batch(
+            x,
+            times=(torch.arange(x.shape[1], device=device) / FRAME_RATE).expand(len(x), -1),
+            lengths=torch.tensor([len(row) for row in rows], device=device),
+            views=torch.arange(len(x), device=device) % views,
+            labels=[label for label in batch.labels for _ in range(views)],
+        )
+
+    def _views(self, sound: np.ndarray, others: Sequence[np.ndarray]) -> list[np.ndarray]:
+        if not self.training:
+            return [sound]
+        random = np.random.default_rng(int(torch.randint(2**62, ())))
+        copies = [noisy_copy(sound, others, self.recordings, random) for _ in range(self.copies)]
+        return [sound, *copies]
+
+    def _cepstra(self, views: list[np.ndarray]) -> Tensor:
+        samples = torch.from_numpy(np.stack([levelled(view, _HISS) for view in views]))
+        x = self.plp(samples.to(self.practised.device))
+        return x if self.plp.rasta else x - loud_mean(x)  # either removes a fixed channel
+
+
+def lasting(waveforms: Batch, seconds: Tensor) -> Batch:
+    """Measured waveforms, with silence after those that end before `seconds`, `(batch,)`."""
+    lengths = waveforms.lengths.maximum(((seconds + WINDOW_SECONDS) * FRAME_RATE).long())
+    more = max(int(lengths.max()) - waveforms.x.shape[1], 0)
+    return replace(waveforms, x=pad(waveforms.x, (0, 0, 0, more)), lengths=lengths)
+
+
+def _marks(recordings: Recordings) -> list[int]:
+    return [int(digest[:15], 16) for digest in recordings.digests]

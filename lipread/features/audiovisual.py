@@ -1,0 +1,50 @@
+"""Sound and lips side by side, frame for frame."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from lipread.batches import Batch
+from lipread.corpora import Clip
+from lipread.features import build_features
+from lipread.features.acoustic import Acoustic, lasting
+from lipread.features.base import Features
+from lipread.features.lips import Lips
+from lipread.sound.plp import WINDOW_SECONDS
+
+
+class AudioVisual(Features):
+    """The `sound`'s values, then those of the `lips` in the middle of each of its windows."""
+
+    kind = "pictures"
+
+    def __init__(self, sound: Mapping[str, Any], lips: Mapping[str, Any]) -> None:
+        super().__init__()
+        heard, seen = build_features(sound), build_features(lips)
+        if not (isinstance(heard, Acoustic) and isinstance(seen, Lips)):
+            raise ValueError("its parts must be the features acoustic and lips")
+        self.sound, self.lips = heard, seen
+
+    @property
+    def beside(self) -> Features:
+        return self.sound
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        return self.lips.recipe
+
+    def measure(self, clip: Clip) -> Batch:
+        return self.lips.measure(clip)
+
+    def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
+        self.sound.fit((batch.sound for batch in batches if batch.sound), words)
+        self.lips.fit(batches, words)
+
+    def forward(self, batch: Batch) -> Batch:
+        assert batch.sound is not None
+        waveforms = lasting(batch.sound, batch.durations[:, 0])
+        heard = self.sound(replace(waveforms, labels=batch.labels))
+        seen = self.lips.at(batch, heard.times[heard.views == 0] + WINDOW_SECONDS / 2)
+        return replace(heard, x=torch.cat([heard.x, seen[heard.clips]], -1))

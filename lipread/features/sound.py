@@ -1,0 +1,70 @@
+"""The default features of a single spoken word."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lipread.batches import Batch
+from lipread.corpora import Clip
+from lipread.errors import InputError
+from lipread.features.base import Features
+from lipread.features.projections import Discriminant
+from lipread.settings import at_least
+from lipread.sound.clips import levelled, loud_mean, sound_of
+from lipread.sound.htk import HTK_SUFFIXES, read_htk
+from lipread.sound.plp import FRAME_RATE, RastaPLP, cepstra
+from lipread.sound.practice import played
+from lipread.sound.reading import RATE
+
+_SPEEDS = 1.0, 0.9, 1.1  # of the views, which so have other voices
+_HISS, _QUIET = 35, 25  # decibels below the loudest frame: what is masked, and what is trimmed
+_MARGIN, _THINNING = 2, 2  # frames kept around the word; one frame in this many is kept
+
+
+class Sound(Features):
+    """PLP cepstra of the word without the silence around it, projected to tell the words apart.
+
+    They are plain, for a word on its own is over before RASTA has settled.
+    Where a clip's sound is an HTK file, its values stand in for the cepstra.
+    """
+
+    kind = "sound"
+
+    def __init__(self, values: int, dimensions: int) -> None:
+        super().__init__()
+        at_least(2, values=values)
+        at_least(1, dimensions=dimensions)
+        self.values, self.projection = values, Discriminant(64, dimensions, standardise=True)
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        return {"name": "sound", "version": 1, "values": self.values}
+
+    def measure(self, clip: Clip) -> Batch:
+        if clip.sound and clip.sound.suffix.lower() in HTK_SUFFIXES:
+            if clip.noise:
+                raise InputError(f"{clip.sound}: noise can be added only to a waveform")
+            x, period = read_htk(clip.sound)
+            return Batch.of_views([(torch.from_numpy(x), torch.arange(len(x)) * period)])
+        sound, plp = sound_of(clip), RastaPLP(RATE, self.values - 1, rasta=False)
+        views = [_word(plp, played(sound, speed)) for speed in _SPEEDS]
+        return Batch.of_views([(x, torch.arange(len(x)) * _THINNING / FRAME_RATE) for x in views])
+
+    def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
+        self.projection.fit(batches, words)
+
+    def forward(self, batch: Batch) -> Batch:
+        return self.projection(batch)
+
+
+def _word(plp: RastaPLP, sound: np.ndarray) -> Tensor:
+    bands = plp.bands(plp.power(torch.from_numpy(levelled(sound, _HISS))))
+    decibels = 10 * bands[:, 2:].sum(1).log10()  # the lowest bands hold hum
+    loud = (decibels > decibels.max() - _QUIET).nonzero()[:, 0].tolist()
+    bands = bands[max(loud[0] - _MARGIN, 0) : loud[-1] + 1 + _MARGIN]
+    x = cepstra(*plp.predictor(plp.loudness(bands)))
+    x[:, 0] -= loud_mean(x)[0, 0]  # the other means of so short a clip are the word's own
+    return x[::_THINNING]

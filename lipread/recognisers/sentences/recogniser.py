@@ -1,0 +1,134 @@
+"""The recogniser of sentences."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+import hmm
+from lipread.batches import Batch
+from lipread.recognisers.base import Recogniser, Scores
+from lipread.recognisers.sentences.alignment import align
+from lipread.recognisers.sentences.examples import gathered, held_out
+from lipread.recognisers.sentences.fusion import independent, weighed
+from lipread.recognisers.sentences.grammars import Grammar
+from lipread.recognisers.sentences.streams import Evidence, Stream
+from lipread.reports.words import aligned, errors_and_words
+from lipread.settings import at_least, one_of
+from lipread.sound.plp import FRAME_RATE
+
+_SILENCE = 3  # states
+_ODDS = 1.5, 2.2, 1.0, 3.3, 0.7, 5.0, 10.0  # to try, the likeliest first
+_PENALTIES = 10.0, 20.0, 5.0, 40.0, 0.0
+_IMPOSSIBLE = -1e4  # the score of a clip that is too short for any sentence
+
+
+class Sentences(Recogniser):
+    """A left-right model for each word, whose states one MLP scores, or one for each stream.
+
+    The first `heard` features are the sound, and the rest the lips. `fusion` says how they meet:
+    - "input": one MLP sees both, as in the paper;
+    - "scores": the two MLPs' scores are added;
+    - "reliability": they are weighed for each clip by how sure each MLP is.
+    """
+
+    odds: Tensor
+    penalty: Tensor
+
+    def __init__(
+        self,
+        width: int,
+        words: list[str],
+        grammar: str | list,
+        heard: int,
+        fusion: str,
+        states: int,
+        deltas: bool,
+        hidden: list[int],
+        context: int,
+        spacing: int,
+        dropout: float,
+        noise: float,
+        epochs: int,
+    ) -> None:
+        super().__init__(width, words)
+        at_least(0, heard=heard)
+        one_of(("input", "scores", "reliability"), fusion=fusion)
+        self.heard, self.fusion = heard or width, fusion
+        self.grammar, self.lexicon = Grammar(grammar, words), hmm.Lexicon(words, states, _SILENCE)
+        apart = fusion != "input" and self.heard < width
+        options: dict[str, Any] = {"hidden": hidden, "context": context, "spacing": spacing}
+        options |= {"dropout": dropout, "noise": noise, "epochs": epochs}
+        self.streams: Any = nn.ModuleList(
+            Stream(self.lexicon, columns, deltas, **options)
+            for columns in ([range(heard), range(heard, width)] if apart else [range(width)])
+        )
+        self.models = hmm.WordModels(self.lexicon, nn.Identity())  # it is given scores
+        self.odds = nn.Buffer(torch.tensor(_ODDS[0]))  # of the sound against the lips
+        self.penalty = nn.Buffer(torch.zeros(()))  # for each word read, in nats
+
+    @staticmethod
+    def words_in(label: str) -> list[str]:
+        return label.split()
+
+    def fit(self, batches: Iterable[Batch], generator: torch.Generator) -> list[float]:
+        examples = gathered(batches, frames_a_word=len(self.lexicon.span(0)))
+        clips = examples.rows(examples.views == 0)
+        transcripts = [self.words_in(label) for label in clips.labels]
+        self.grammar.fit(transcripts)
+        _, targets, moves = align(
+            self.lexicon, clips.x[..., : self.heard], clips.lengths, transcripts
+        )
+        self.models.moves.assign(moves)
+        apart = held_out(transcripts).to(targets.device)
+        losses = [stream.fit(examples, targets, apart) for stream in self.streams]
+        self._tune(examples.rows(apart[examples.clips]))
+        return [-loss for loss in losses]
+
+    def forward(self, batch: Batch) -> Tensor:
+        """The scores of the states, `(batch, frames, states)`, from 100 frames a second."""
+        return self.fused([stream(batch) for stream in self.streams])
+
+    def read(self, batch: Batch) -> list[Scores]:
+        clips = batch.rows(batch.views == 0).resampled(FRAME_RATE)
+        sentences = self.decode(self(clips), clips.lengths)
+        return [
+            {" ".join(sentence.words): max(sentence.log_probability / frames, _IMPOSSIBLE)}
+            for sentence, frames in zip(sentences, clips.lengths.tolist(), strict=True)
+        ]
+
+    def fused(self, streams: Sequence[Evidence]) -> Tensor:
+        if len(streams) == 1:
+            return streams[0].scores
+        sound, lips = streams
+        if self.fusion == "scores":
+            return independent(sound, lips)
+        return weighed(sound, lips, float(self.odds))
+
+    def decode(self, scores: Tensor, lengths: Tensor) -> list[hmm.Sentence]:
+        return self.models.decode_scores(scores, lengths, self.grammar(), float(self.penalty))
+
+    @torch.no_grad()
+    def _tune(self, held: Batch) -> None:
+        """Set what the MLPs cannot learn, by the word errors on sentences that they never saw."""
+        streams = [stream(held) for stream in self.streams]
+        said = [self.words_in(label) for label in held.labels]
+
+        def choose(setting: Tensor, values: Sequence[float]) -> None:
+            errors = []
+            for value in values:
+                setting.fill_(value)
+                found = [
+                    sentence.words for sentence in self.decode(self.fused(streams), held.lengths)
+                ]
+                errors.append(
+                    sum(errors_and_words(pairs)[0] for pairs in map(aligned, said, found))
+                )
+            good = min(errors) + min(errors) ** 0.5 / 2  # smaller gains are chance
+            setting.fill_(next(v for v, e in zip(values, errors, strict=True) if e <= good))
+
+        if self.grammar().repeat:
+            choose(self.penalty, _PENALTIES)
+        if len(streams) > 1 and self.fusion == "reliability":
+            choose(self.odds, _ODDS)

@@ -1,0 +1,205 @@
+"""Sentences from sound, lips and both. The corpus is synthetic: this tests code, not accuracy."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from support.runs import command, evaluate, refusal, train, write_manifest
+from support.sentences import WORDS, synthetic_sentences
+from support.sounds import RATE, sentence_manifest, utterance, write_sound
+from support.videos import write_video
+from torch.testing import assert_close
+
+import hmm
+from lipread.corpora import Clip
+from lipread.errors import InputError
+from lipread.features import FeatureCache
+from lipread.reader import Reader
+from lipread.recognisers import best
+from lipread.recognisers.sentences.alignment import align
+from lipread.recognisers.sentences.examples import held_out
+from lipread.recognisers.sentences.fusion import sound_weight
+from lipread.recognisers.sentences.grammars import Grammar
+from lipread.sound.noise import Noise
+
+SMALL = "model.hidden=[64]", "model.epochs=6", "model.states=4"
+SAID = ["lay", "white", "soon"]
+
+
+@pytest.fixture(scope="module")
+def manifest(tmp_path_factory):
+    return sentence_manifest(tmp_path_factory.mktemp("sentences"))
+
+
+@pytest.fixture(scope="module")
+def run(manifest):
+    folder = manifest.parent / "run"
+    command("train", "experiment=grid_av", f"data.root={manifest}", f"run_dir={folder}", *SMALL)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def reader(run):
+    return Reader.load(run / "folds/00/model.safetensors")
+
+
+def read(reader, path):
+    return best(reader([Clip(path)])[0]).split()
+
+
+def test_a_run_reports_word_error_and_its_saved_model_gives_it_again(run):
+    metrics = json.loads((run / "metrics.json").read_text())
+    assert (metrics["word_error_rate"], metrics["words"], metrics["clips"]) == (0, 30, 10)
+    assert evaluate(run) == metrics
+    assert "0 substituted, 0 inserted, 0 deleted" in command("evaluate", run)
+
+
+def test_the_lips_rescue_the_words_in_noise(manifest, run, tmp_path):
+    alone = tmp_path / "sound"
+    overrides = "features=acoustic", "model=sentences", "protocol=holdout"
+    assert train(manifest, alone, *overrides, *SMALL)["word_error_rate"] == 0
+    comparison = evaluate(alone, run, "--noise", "car", "--snr", "-35")
+    heard, both = (figures["word_error_rate"] for figures in comparison["runs"])
+    assert both < 0.25 < heard
+    assert comparison["difference"] == pytest.approx(heard - both)
+    assert comparison["p_value"] < 0.05
+
+
+def test_the_sounds_weight_falls_as_the_noise_rises(manifest, reader):
+    weights = []
+    for snr in 30, -10, -30:
+        clip = Clip(manifest.with_name("0.mkv"), noise=Noise("car", snr))
+        batch = reader.features(FeatureCache(reader.features, None).measure(clip))
+        weights.append(sound_weight(*(stream(batch) for stream in reader.recogniser.streams), 1))
+    assert weights[0] > weights[1] > weights[2]
+
+
+@pytest.mark.parametrize(
+    ("rate", "change", "starts"),
+    [
+        (44_100, lambda s: [s, s], (0, 0)),
+        (48_000, lambda s: s / 50, (3, 3)),
+        (RATE, lambda s: s[round(0.15 * RATE) :], (0, 0.15)),  # it starts after the picture
+        (RATE, lambda s: np.r_[np.zeros(2 * RATE), s], (2, 0)),  # and before, in digital silence
+    ],
+)
+def test_other_ways_of_recording_give_the_same_words(reader, tmp_path, rate, change, starts):
+    samples, images = utterance(SAID, np.random.default_rng(1), rate)
+    path = write_sound(tmp_path / "a.mkv", change(samples), rate, images=images, starts=starts)
+    assert read(reader, path) == SAID
+
+
+def test_either_stream_carries_on_when_the_other_is_dead(reader, tmp_path):
+    samples, images = utterance(SAID, np.random.default_rng(1))
+    still = write_sound(tmp_path / "still.mkv", samples, images=images[[0] * len(images)])
+    assert read(reader, still) == SAID
+    for sound in 0 * samples, samples[:100]:
+        assert read(reader, write_sound(tmp_path / "a.mkv", sound, images=images))[::2] == SAID[::2]
+
+
+def test_a_video_with_no_sound_or_no_mouth_is_refused(reader, tmp_path):
+    samples, images = utterance(SAID, np.random.default_rng(1))
+    with pytest.raises(InputError, match=r"mute.mp4: .*no sound"):
+        read(reader, write_video(tmp_path / "mute.mp4", images))
+    wall = write_sound(tmp_path / "wall.mkv", samples, images=np.zeros((5, 120, 160), np.uint8))
+    with pytest.raises(InputError, match=r"wall.mkv: no face or mouth"):
+        read(reader, wall)
+    assert best(reader([Clip(wall, label="a spoilt take in a corpus")])[0]).split() == SAID
+
+
+def test_a_clip_too_short_for_any_sentence_reads_as_nothing(reader, tmp_path):
+    path = write_sound(tmp_path / "a.mkv", np.ones(9), images=np.zeros((1, 24, 32), np.uint8))
+    assert read(reader, path) == []
+
+
+def test_a_clip_scores_the_same_alone_and_in_a_batch(manifest, reader):
+    clips = [Clip(manifest.with_name(f"{number}.mkv")) for number in range(4)]
+    assert_close(reader(clips), [reader([clip])[0] for clip in clips], rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ["experiment=paper_delta_av", "features.lips.region=frame"],
+        ["experiment=paper_scores", "features.lips.region=frame"],
+        ["features=lips", "features.interpolation=manifold", "model=sentences", "protocol=holdout"],
+    ],
+)
+def test_the_other_systems_train_and_load(manifest, tmp_path, overrides):
+    metrics = train(manifest, tmp_path / "run", *overrides, *SMALL)
+    assert metrics["word_error_rate"] < 0.25
+    assert evaluate(tmp_path / "run") == metrics
+
+
+def test_a_word_loop_reads_sound_files_and_keeps_test_noise_out_of_training(tmp_path):
+    manifest = sentence_manifest(tmp_path, pictures=False, loop=True)
+    noise = write_sound(tmp_path / "noise.wav", np.sin(np.arange(RATE) ** 2))
+    overrides = "model=sentences", "protocol=holdout", f"+features.recordings={noise}", *SMALL
+    metrics = train(manifest, tmp_path / "run", *overrides)
+    assert metrics["word_error_rate"] < 0.15
+    assert "other noise" in refusal(evaluate, tmp_path / "run", "--noise", noise, "--snr", "0")
+
+
+def test_arrays_can_be_sentences_and_a_short_one_is_left_out(tmp_path):
+    x, lengths, transcripts, _ = synthetic_sentences(50)
+    lengths[1], rows = 1, []
+    for n, said in enumerate(transcripts):
+        np.save(tmp_path / f"{n}.npy", x[n, : lengths[n]])
+        split = "train" if n % 5 else "test"
+        rows.append({"path": f"{n}.npy", "speaker": "a", "label": " ".join(said), "split": split})
+    manifest, options = write_manifest(tmp_path / "clips.csv", rows), ("model=sentences", *SMALL)
+    assert train(manifest, tmp_path / "run", "protocol=holdout", *options)["word_error_rate"] < 0.2
+
+
+def test_alignment_finds_the_words_from_transcripts_alone():
+    x, lengths, transcripts, spans = synthetic_sentences(60)
+    lexicon = hmm.Lexicon(WORDS, 3, 3)
+    states = align(lexicon, x, lengths, transcripts).states
+    right = [
+        int(state) in lexicon.span(lexicon.index(word))
+        for path, said, times in zip(states, transcripts, spans, strict=True)
+        for word, (start, end) in zip(said, times, strict=True)
+        for state in path[start:end]
+    ]
+    assert np.mean(right) > 0.9
+
+
+def grammar(setting, *transcripts):
+    said = [text.split() for text in transcripts]
+    module = Grammar(setting, sorted({word for words in said for word in words}))
+    module.fit(said)
+    return module()
+
+
+def test_slots_are_learned_only_where_the_transcripts_show_them():
+    assert grammar("auto", "a c", "b d") == hmm.slot_grammar(["a b", "c d"])
+    assert grammar("auto", "a b", "b a").repeat
+    assert grammar("auto", "a b", "a b c").repeat
+    assert grammar("loop", "a c", "b d").repeat
+
+
+def test_given_slots_drop_unsaid_words_and_must_allow_the_transcripts():
+    assert grammar(["a z", [1, "a"]], "a 1", "a a") == hmm.slot_grammar(["a", "1 a"])
+    with pytest.raises(InputError, match="does not allow the transcript 'b a'"):
+        grammar(["a", "b"], "a b", "b a")
+    with pytest.raises(ValueError, match="auto, loop or a list"):
+        grammar("slots", "a")
+
+
+def test_a_rare_words_sentences_are_never_held_out():
+    transcripts = [["a", f"rare{n}"] for n in range(15)] + [["a", "b"]] * 15
+    assert [int(part.sum()) for part in held_out(transcripts).split(15)] == [0, 3]
+    assert held_out(transcripts[:2]).tolist() == [True, False]
+
+
+def test_noisy_copies_are_made_in_training_only(manifest, reader):
+    clips = [Clip(manifest.with_name(f"{number}.mkv"), label=str(number)) for number in range(2)]
+    (batch,) = FeatureCache(reader.features, None).batches(clips)
+    clean = reader.features(batch)
+    noisy = reader.features.train()(batch)
+    reader.eval()
+    assert noisy.labels == ["0"] * 6 + ["1"] * 6
+    assert_close(noisy.rows(noisy.views == 0).x, clean.x, rtol=0, atol=1e-4)
+    assert torch.equal(noisy.x[0, :, 13:], noisy.x[1, :, 13:])
+    assert not torch.allclose(noisy.x[0, :, :13], noisy.x[1, :, :13], atol=0.01)

@@ -1,0 +1,205 @@
+"""Reading sound, adding noise to it, and the corpora and features of spoken words."""
+
+import struct
+from collections import Counter
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.signal
+from hypothesis import given
+from hypothesis import strategies as st
+from support.runs import command, evaluate, refusal, train, write_manifest
+from support.sounds import RATE, utterance, write_sound
+from support.videos import write_video
+
+from lipread.corpora import load_corpus
+from lipread.errors import InputError
+from lipread.sound.htk import read_htk
+from lipread.sound.noise import Noise
+from lipread.sound.reading import read_sound
+
+IMAGES = np.zeros((25, 16, 16), np.uint8)
+
+
+def click(rate, at=0.5):
+    seconds = np.arange(rate) / rate - at
+    return 0.5 * np.exp(-((seconds / 5e-4) ** 2))
+
+
+def load(name, root):
+    return load_corpus({"name": name, "root": root}, cache=None)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "rate"),
+    [
+        ("a.wav", "pcm_s16le", 8000),
+        ("a.wav", "pcm_s24le", 48_000),
+        ("a.flac", "flac", 44_100),
+        ("a.m4a", "aac", 44_100),
+        ("a.mp3", "libmp3lame", 48_000),
+    ],
+)
+def test_any_format_and_rate_keep_their_timing_and_both_channels(tmp_path, name, codec, rate):
+    samples = read_sound(write_sound(tmp_path / name, [0 * click(rate), click(rate)], rate, codec))
+    assert abs(samples.argmax() - RATE / 2) <= 2
+    assert samples.max() == pytest.approx(0.25, rel=0.1)
+
+
+@pytest.mark.parametrize("starts", [(0, 0), (0, 0.3), (0.2, 0), (5, 5.01)])
+def test_sound_is_timed_from_the_first_picture(tmp_path, starts):
+    path = write_sound(tmp_path / "a.mkv", click(44_100), 44_100, images=IMAGES, starts=starts)
+    assert read_sound(path).argmax() / RATE == pytest.approx(0.5 + starts[1] - starts[0], abs=1e-3)
+
+
+def test_unusable_sound_is_refused_by_name(tmp_path):
+    (tmp_path / "empty.wav").touch()
+    (tmp_path / "text.wav").write_text("not a sound")
+    write_video(tmp_path / "mute.mp4", IMAGES)
+    write_sound(tmp_path / "long.wav", np.zeros(61 * 4000), 4000)
+    write_sound(tmp_path / "nan.wav", np.full(99, np.nan), codec="pcm_f32le")
+    whole = write_sound(tmp_path / "cut.flac", np.sin(np.arange(3 * RATE) ** 2), codec="flac")
+    whole.write_bytes(whole.read_bytes()[:30_000])
+    for name, cause in {
+        "empty.wav": "cut short",
+        "text.wav": "cut short",
+        "mute.mp4": "holds no sound",
+        "long.wav": "limit",
+        "nan.wav": "NaN",
+        "cut.flac": "cut short",
+        "gone.wav": "no such file",
+    }.items():
+        with pytest.raises(InputError, match=f"{name}: .*{cause}"):
+            read_sound(tmp_path / name)
+
+
+@given(st.floats(-20, 40), st.integers(2, 3 * RATE))
+def test_noise_is_added_at_the_stated_ratio(snr, samples):
+    sound = np.sin(np.arange(samples, dtype=np.float32))
+    noise = Noise("car", snr).added(sound, "clip") - sound
+    assert 10 * np.log10(sound.var() / noise.var()) == pytest.approx(snr, abs=0.01)
+
+
+def test_noise_depends_on_the_seed_and_the_clip_and_not_on_the_level():
+    sound = click(RATE).astype(np.float32)
+
+    def noise(snr=0, seed=0, clip="a"):
+        return Noise("car", snr, seed).added(sound, clip) - sound
+
+    np.testing.assert_allclose(noise(snr=-20), 10 * noise(), atol=1e-5)
+    assert abs(np.corrcoef([noise(), noise(seed=1), noise(clip="b")])[0, 1:]).max() < 0.3
+    hertz, power = scipy.signal.welch(noise(), RATE)
+    assert power[hertz < 500].sum() > 0.7 * power.sum()  # a rumble
+
+
+def test_a_recording_is_looped_and_its_silence_is_never_all_that_is_added(tmp_path):
+    path = write_sound(tmp_path / "noise.wav", click(RATE))
+    for samples in 400, 3 * RATE:
+        sound = np.sin(np.arange(samples, dtype=np.float32))
+        for clip in "abc":
+            noise = Noise(str(path), 0).added(sound, clip) - sound
+            assert noise.var() == pytest.approx(sound.var(), rel=1e-3)
+    with pytest.raises(InputError, match="silent"):
+        Noise(str(write_sound(path, np.zeros(99))), 0)
+    with pytest.raises(InputError, match="within"):
+        Noise("car", float("nan"))
+
+
+@pytest.fixture(scope="module")
+def words(tmp_path_factory):
+    """`<speaker>/<word>/<take>.wav`."""
+    folder, random = tmp_path_factory.mktemp("words"), np.random.default_rng(0)
+    for number in range(18):
+        word = ("bin", "red", "now")[number % 3]
+        path = folder / "ab"[number % 2] / word / f"{number}.wav"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_sound(path, utterance([word], random)[0])
+    return folder
+
+
+@pytest.mark.parametrize("model", ["hmm", "diffnet"])
+def test_sound_files_train_with_no_features_named_and_can_be_tested_in_noise(
+    words, tmp_path, model
+):
+    run = tmp_path / "run"
+    command("train", "data=folders", f"data.root={words}", f"model={model}", f"run_dir={run}")
+    assert evaluate(run)["accuracy"] == 1
+    noisy = evaluate(run, "--noise", "car", "--snr", "-40")
+    assert noisy["accuracy"] < 0.8
+    assert noisy["noise"] == {"source": "car", "snr": -40, "seed": 0, "synthetic": True}
+    assert evaluate(run)["accuracy"] == 1  # nothing noisy was cached
+    assert "other noise" in refusal(evaluate, run, "--noise", words, "--snr", "0")
+
+
+def test_a_clips_own_sound_file_is_read_and_watched(words, tmp_path):
+    rows = []
+    for number, clip in enumerate(load("folders", words)):
+        path = write_video(tmp_path / f"{number}.mp4", IMAGES[:2] + 9 * number)
+        path.with_suffix(".wav").write_bytes(clip.path.read_bytes())
+        sound = {"sound_path": f"{number}.wav"}
+        rows.append({"path": path.name, "speaker": clip.speaker, "label": clip.label} | sound)
+    manifest = write_manifest(tmp_path / "clips.csv", rows)
+    assert train(manifest, tmp_path / "run", "features=sound")["accuracy"] == 1
+    write_sound(tmp_path / "3.wav", click(RATE))
+    assert "has changed" in refusal(evaluate, tmp_path / "run")
+    (tmp_path / "3.wav").unlink()
+    assert "missing" in refusal(train, manifest, tmp_path / "other", "features=sound")
+
+
+def test_in_folders_a_sound_file_goes_with_the_video_of_its_name(tmp_path):
+    for name in "yes/1.mp4", "yes/1.wav", "yes/2.mp4":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(name)
+    assert [clip.sound for clip in load("folders", tmp_path)] == [tmp_path / "yes/1.wav", None]
+
+
+def test_grid_is_read_from_its_names(tmp_path):
+    for name in [
+        "s1/video/mpg_6000/bbaf2n.mpg",
+        "s1/video/mpg_6000/._bbaf2n.mpg",
+        "s1/align/bbaf2n.align",
+        "audio_25k/s1/bbaf2n.wav",
+        "s12/swwpzs.mpg",
+        "s12/Thumbs.db",
+    ]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(name)
+    assert [(clip.speaker, clip.label, clip.kind) for clip in load("grid", tmp_path)] == [
+        ("s1", "bin blue at f two now", "pictures"),
+        ("s12", "set white with p zero soon", "pictures"),
+    ]
+    assert [clip.kind for clip in load("grid", tmp_path / "audio_25k")] == ["sound"]
+
+
+def test_fsdd_keeps_its_makers_split(tmp_path):
+    for name in "7_jo_4.wav", "7_jo_5.wav", "._7_jo_5.wav":
+        (tmp_path / name).write_text(name)
+    found = [(clip.speaker, clip.label, clip.split) for clip in load("fsdd", tmp_path)]
+    assert found == [("jo", "7", "test"), ("jo", "7", "train")]
+
+
+def test_avletters_mfccs_go_with_their_lips(tmp_path):
+    x, path = np.arange(6, dtype=">f4").reshape(3, 2), tmp_path / "Audio/mfcc/Clean/A1_Jo.mfcc"
+    path.parent.mkdir(parents=True)
+    path.write_bytes(struct.pack(">iihh", 3, 200_000, 8, 6) + x.tobytes())
+    scipy.io.savemat(tmp_path / "A1_Jo-lips.mat", {})
+    (clip,) = load("avletters", tmp_path)
+    values, period = read_htk(clip.sound)
+    assert (values.tolist(), period) == (x.tolist(), pytest.approx(0.02))
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(InputError, match="cut short"):
+        read_htk(path)
+
+
+def test_the_real_corpora_are_whole(corpora):
+    assert Counter(clip.speaker for clip in load("fsdd", corpora / "fsdd")).total() == 900
+    assert all(clip.sound for clip in load("avletters", corpora / "avletters"))
+    assert load("grid", corpora / "grid") == load("manifest", corpora / "grid/manifest.csv")
+
+
+@pytest.mark.parametrize("model", ["hmm", "diffnet"])
+def test_real_digits_are_heard_as_well_as_the_docs_promise(corpora, tmp_path, model):
+    root = f"data.root='{corpora / 'fsdd'}'"
+    command("train", "data=fsdd", root, f"model={model}", f"run_dir='{tmp_path}'")
+    assert evaluate(tmp_path)["accuracy"] >= 0.85

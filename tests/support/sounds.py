@@ -1,0 +1,71 @@
+"""Small sound files, and a synthetic corpus of sentences that are both hummed and mouthed."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+from support.runs import write_manifest
+
+RATE = 16_000
+SLOTS = ("bin", "lay"), ("blue", "red", "white"), ("now", "soon")
+WORDS = [word for slot in SLOTS for word in slot]
+
+
+def write_sound(path, samples, rate=RATE, codec="pcm_s16le", images=(), starts=(0, 0)):
+    """`samples` are (samples,) or (2, samples). `starts` are the pictures' time and the sound's."""
+    samples = np.atleast_2d(samples).astype(np.float32)
+    layout = "mono" if len(samples) == 1 else "stereo"
+    with av.open(str(path), "w") as container:
+        sound = container.add_stream(codec, rate=rate, layout=layout)
+        if len(images):
+            pictures = container.add_stream("ffv1", rate=25)
+            pictures.height, pictures.width, pictures.pix_fmt = *images[0].shape, "gray"
+            for number, image in enumerate(images):
+                frame = av.VideoFrame.from_ndarray(image, format="gray")
+                frame.pts, frame.time_base = number + round(25 * starts[0]), Fraction(1, 25)
+                container.mux(pictures.encode(frame))
+            container.mux(pictures.encode())
+        for start in range(0, samples.shape[1], 1024):
+            piece = np.ascontiguousarray(samples[:, start : start + 1024])
+            frame = av.AudioFrame.from_ndarray(piece, format="fltp", layout=layout)
+            frame.rate, frame.time_base = rate, Fraction(1, rate)
+            frame.pts = start + round(rate * starts[1])
+            container.mux(sound.encode(frame))
+        container.mux(sound.encode())
+    return path
+
+
+def utterance(said, random, rate=RATE):
+    """The samples and the 25 pictures a second of some words, with silence around them.
+
+    Each word is two notes, and two shapes of a dark patch. Only the sound tells "red" from "white".
+    """
+    poses = [(0, 0, 0)] * int(random.integers(4, 7))  # a pitch, a height and a width for each frame
+    for word in said:
+        heard, seen = WORDS.index(word), WORDS.index(word.replace("white", "red"))
+        for part in 0, 1:
+            pitch = 300 * 1.2 ** (2 * heard + part)
+            shape = 3 + (2 * seen + 3 * part) % 7, 4 + (3 * seen + 5 * part) % 11
+            poses += [(pitch, *shape)] * int(random.integers(2, 5))
+    poses += [(0, 0, 0)] * int(random.integers(4, 7))
+    pitches = np.repeat([pitch for pitch, _, _ in poses], rate // 25)
+    samples = 0.2 * np.sin(2 * np.pi * pitches.cumsum() / rate) * (pitches > 0)
+    images = np.linspace(80, 200, 32) + random.normal(0, 3, (len(poses), 24, 32))
+    for image, (_, height, width) in zip(images, poses, strict=True):
+        image[12 - height : 12 + height, 16 - width : 16 + width] -= 50
+    return samples + 1e-3 * random.normal(size=len(samples)), images.astype(np.uint8)
+
+
+def sentence_manifest(folder, count=50, pictures=True, loop=False):
+    """Every fifth clip is for testing. With `loop`, any two or three words make a sentence."""
+    folder.mkdir(parents=True, exist_ok=True)
+    random, rows = np.random.default_rng(0), []
+    for number in range(count):
+        slots = [WORDS] * random.integers(2, 4) if loop else SLOTS
+        said = [str(random.choice(slot)) for slot in slots]
+        samples, images = utterance(said, random)
+        name = f"{number}.{'mkv' if pictures else 'wav'}"
+        write_sound(folder / name, samples, images=images if pictures else ())
+        split = "train" if number % 5 else "test"
+        rows.append({"path": name, "speaker": "a", "label": " ".join(said), "split": split})
+    return write_manifest(folder / "clips.csv", rows)
