@@ -1,18 +1,26 @@
 """Diffusion networks: stochastic differential equations as models of continuous sequences."""
 
 from diffnet.bank import NetworkBank
-from diffnet.dynamics import Sample
+from diffnet.dynamics import Diffusion
 from diffnet.em import em_round, fit_em
 from diffnet.initial import FixedStart
 from diffnet.network import DiffusionNetwork, WeightedPaths
+from diffnet.particle_filter import ParticleFilter
+from diffnet.particles.history import Belief
+from diffnet.particles.streaming import Stream
+from diffnet.process import Sample
 from diffnet.statistics import Batch
 
 __all__ = [
     "Batch",
+    "Belief",
+    "Diffusion",
     "DiffusionNetwork",
     "FixedStart",
     "NetworkBank",
+    "ParticleFilter",
     "Sample",
+    "Stream",
     "WeightedPaths",
     "em_round",
     "fit_em",

@@ -1,46 +1,22 @@
-"""The stochastic differential equation of a diffusion network: its parameters and its samples."""
+"""Drifts: the paper's, and any module."""
 
 import math
-from typing import NamedTuple
+from typing import Any
 
 import torch
-from jaxtyping import Float, Real
+from jaxtyping import Float
 from torch import Tensor, nn
 
-from diffnet.initial import FixedStart, LearnedStart
-from diffnet.steps import Step, integrate, intervals_of
+from diffnet.process import Process
 
 
-class Sample(NamedTuple):
-    observed: Tensor  # (*batch_shape, batch, frames, observed)
-    hidden: Tensor  # (*batch_shape, batch, frames, hidden)
+class Dynamics(Process):
+    """dX = (b + W sigmoid(X) − κX) dt + σ dB. `weight[i, j]` runs from node j to node i.
 
-
-class Dynamics(nn.Module):
-    """dX = (b + W sigmoid(X) − κX) dt + σ dB, where X is the hidden nodes, then the observed ones.
-
-    Args:
-        observed: The number of observed nodes, one for each feature.
-        hidden: The number of hidden nodes, which may be zero.
-        batch_shape: The shape of a batch of independent networks.
-        dt: The time between frames, where no `times` are given.
-        leak: κ, which pulls nodes towards zero.
-        hidden_leak: κ of the hidden nodes, if it differs.
-        dispersion: σ, or its first value if it is learned.
-        learn_dispersion: Learn σ for each observed node.
-        share_dispersion: Learn one such σ for all the networks of the batch.
-        hidden_dispersion: A matrix `(hidden, sources)` in place of the hidden nodes' σ. If its
-            rank is below `hidden`, eq. 15 does not exist for their drift, which is held fixed.
-        learn_initial: Learn a Gaussian for the first state, and score the first frame with it.
-        hidden_start: A fixed distribution for the first hidden state. Unless it is given or
-            learned, that state is (1, …, 1).
-        lateral: Connect the observed nodes to each other. If not, W[observed, observed] is unused.
+    With `lateral=False` the observed nodes are not connected to each other. The other arguments
+    are those of `Process`.
     """
 
-    sde_type = "ito"  # with `noise_type`, `f` and `g`, what torchsde asks of an SDE
-    log_dispersion: Tensor
-    hidden_dispersion: Tensor
-    hidden_whitening: Tensor  # the pseudo-inverse of the hidden dispersion, or 0 at low rank
     connected: Tensor
 
     def __init__(
@@ -49,43 +25,11 @@ class Dynamics(nn.Module):
         hidden: int = 0,
         batch_shape: tuple[int, ...] = (),
         *,
-        dt: float = 1 / 30,
-        leak: float = 0.0,
-        hidden_leak: float | None = None,
-        dispersion: float = 1.0,
-        learn_dispersion: bool = False,
-        share_dispersion: bool = False,
-        hidden_dispersion: Tensor | None = None,
-        learn_initial: bool = False,
-        hidden_start: FixedStart | None = None,
         lateral: bool = True,
+        **options: Any,
     ) -> None:
-        super().__init__()
-        self.observed, self.hidden, self.batch_shape = observed, hidden, tuple(batch_shape)
-        self.dt, self.leak, self.lateral = dt, leak, lateral
-        self.hidden_leak = leak if hidden_leak is None else hidden_leak
-        if min(observed, *self.batch_shape, dt, dispersion) <= 0:
-            raise ValueError("observed, batch_shape, dt and dispersion must be positive")
-        if min(hidden, leak, self.hidden_leak) < 0:
-            raise ValueError("hidden, leak and hidden_leak must not be negative")
-
-        self.learns_dispersion = learn_dispersion or share_dispersion
-        shape = self.batch_shape if learn_dispersion and not share_dispersion else ()
-        log_dispersion = torch.full((*shape, observed), math.log(dispersion))
-        self.log_dispersion = (nn.Parameter if self.learns_dispersion else nn.Buffer)(
-            log_dispersion
-        )
-
-        self.noise_type = "diagonal" if hidden_dispersion is None else "additive"
-        matrix = dispersion * torch.eye(hidden) if hidden_dispersion is None else hidden_dispersion
-        if matrix.ndim != 2 or len(matrix) != hidden:
-            raise ValueError(f"hidden_dispersion must have shape ({hidden}, sources)")
-        matrix = matrix.detach().to(log_dispersion, copy=True)
-        self.learns_hidden_drift = bool(torch.linalg.matrix_rank(matrix) == hidden)
-        self.hidden_dispersion = nn.Buffer(matrix)
-        self.hidden_whitening = nn.Buffer(matrix.pinverse() * self.learns_hidden_drift)
-
-        nodes = hidden + observed
+        super().__init__(observed, hidden, batch_shape, **options)
+        self.lateral, nodes = lateral, hidden + observed
         connected = torch.ones(nodes, nodes, dtype=torch.bool)
         connected[hidden:, hidden:] = lateral
         self.connected = nn.Buffer(connected, persistent=False)
@@ -93,22 +37,6 @@ class Dynamics(nn.Module):
         weight[..., :hidden, :] *= self.learns_hidden_drift
         self.bias = nn.Parameter(torch.zeros(*self.batch_shape, nodes))
         self.weight = nn.Parameter(weight)
-
-        if hidden_start is not None and len(hidden_start.mean) != hidden:
-            raise ValueError(f"hidden_start must have {hidden} nodes")
-        self.hidden_start: FixedStart | LearnedStart
-        self.observed_start: FixedStart | LearnedStart
-        if learn_initial:
-            self.hidden_start = hidden_start or LearnedStart(torch.ones(*self.batch_shape, hidden))
-            self.observed_start = LearnedStart(torch.zeros(*self.batch_shape, observed))
-        else:
-            self.hidden_start = hidden_start or FixedStart(torch.ones(hidden))
-            self.observed_start = FixedStart(torch.zeros(observed))
-
-    @property
-    def dispersion(self) -> Tensor:
-        """σ of the observed nodes: `(observed,)`, or `(*batch_shape, observed)` if each has one."""
-        return self.log_dispersion.exp()
 
     def connections(self) -> Tensor:
         """W as the drift uses it."""
@@ -118,80 +46,32 @@ class Dynamics(nn.Module):
         """Eqs. 16 and 17: b + W sigmoid(X), for states `(..., batch, nodes)`."""
         return self.bias[..., None, :] + states.sigmoid() @ self.connections().mT
 
-    def f(self, t: Tensor, y: Tensor) -> Tensor:
-        """The drift for torchsde. The rows of `y` are equal groups, one for each network."""
-        leak = y.new_tensor([self.hidden_leak] * self.hidden + [self.leak] * self.observed)
-        return self.activation(y.reshape(*self.batch_shape, -1, y.shape[-1])).view_as(y) - leak * y
-
-    def g(self, t: Tensor, y: Tensor) -> Tensor:
-        """The dispersion for torchsde: its diagonal, or a matrix if the hidden nodes have one."""
-        sigmas = self.dispersion.reshape(-1, self.observed)
-        matrices = torch.stack([torch.block_diag(self.hidden_dispersion, s.diag()) for s in sigmas])
-        if self.noise_type == "diagonal":
-            matrices = matrices.diagonal(dim1=1, dim2=2)
-        return matrices.repeat_interleave(len(y) // len(sigmas), dim=0)
-
-    def simulate(
-        self,
-        start: Float[Tensor, "... batch nodes"],
-        noise: Float[Tensor, "... batch steps sources"],
-        times: Real[Tensor, "... frames"] | None = None,
-    ) -> Float[Tensor, "... batch steps+1 nodes"]:
-        """Eq. 2 on given standard normal `noise`: the hidden sources, then the observed nodes'."""
-        steps = noise.shape[-2]
-        intervals = (
-            start.new_full((1, steps, 1), self.dt) if times is None else intervals_of(times, start)
-        )
-        if intervals.shape[-2] != steps:
-            raise ValueError(f"{steps + 1} frames need as many times")
-        hidden = integrate(intervals.expand(*intervals.shape[:-1], self.hidden), self.hidden_leak)
-        observed = integrate(intervals.expand(*intervals.shape[:-1], self.observed), self.leak)
-        step = Step(*(torch.cat(pair, -1) for pair in zip(hidden, observed, strict=True)))
-
-        noise = noise.expand(*self.batch_shape, -1, -1, -1) if noise.ndim == 3 else noise
-        hidden_noise, own_noise = noise.split([self.hidden_dispersion.shape[1], self.observed], -1)
-        own_noise = own_noise * self.dispersion[..., None, None, :]
-        shocks = step.spread * torch.cat([hidden_noise @ self.hidden_dispersion.mT, own_noise], -1)
-        states = [start]
-        for decay, gain, shock in zip(*(v.unbind(-2) for v in (*step[:2], shocks)), strict=True):
-            states.append(decay * states[-1] + gain * self.activation(states[-1]) + shock)
-        return torch.stack(torch.broadcast_tensors(*states), -2)
-
-    @torch.no_grad()
-    def sample(
-        self,
-        batch: int,
-        frames: int,
-        *,
-        first: Float[Tensor, "... observed"] | None = None,
-        times: Real[Tensor, "... frames"] | None = None,
-        generator: torch.Generator | None = None,
-    ) -> Sample:
-        """Draw `batch` sequences from each network.
-
-        Their first frame is `first` if given, or else comes from the learned initial distribution,
-        or else is zero.
-        """
-        if frames < 1:
-            raise ValueError("a sample needs at least one frame")
-
-        def normal(*shape: int) -> Tensor:
-            return self.bias.new_empty(*self.batch_shape, batch, *shape).normal_(
-                generator=generator
-            )
-
-        hidden = self.hidden_start(normal(1, self.hidden_start.sources)).squeeze(-2)
-        observed = self.observed_start(normal(1, self.observed_start.sources)).squeeze(-2)
-        start = torch.cat([hidden, observed if first is None else first.expand_as(observed)], -1)
-        noise = normal(frames - 1, self.hidden_dispersion.shape[1] + self.observed)
-        states = self.simulate(start, noise, times)
-        return Sample(states[..., self.hidden :], states[..., : self.hidden])
-
     def log_prior(self, strength: float) -> Float[Tensor, "..."]:
         """The second term of eq. 18, −(α/2) ‖(b, W)‖², over what is learned. One a network."""
         first = 0 if self.learns_hidden_drift else self.hidden
         rows = self.bias.square() + self.connections().square().sum(-1)
         return -strength / 2 * rows[..., first:].sum(-1)
 
-    def extra_repr(self) -> str:
-        return f"observed={self.observed}, hidden={self.hidden}, batch_shape={self.batch_shape}"
+
+class Diffusion(Process):
+    """dX = (drift(X) − κX) dt + σ dB, for any module from `(..., nodes)` to `(..., nodes)`.
+
+    A `ParticleFilter` gives its likelihood. The other arguments are those of `Process`.
+
+    Example:
+        >>> drift = nn.Sequential(nn.Linear(5, 32), nn.Tanh(), nn.Linear(32, 5))
+        >>> Diffusion(drift, observed=3, hidden=2).sample(4, 10).observed.shape
+        torch.Size([4, 10, 3])
+    """
+
+    def __init__(self, drift: nn.Module, observed: int, hidden: int = 0, **options: Any) -> None:
+        super().__init__(observed, hidden, **options)
+        self.drift = drift
+
+    def activation(self, states: Tensor) -> Tensor:
+        drift = self.drift(states)
+        if drift.shape[-1] != states.shape[-1]:
+            raise ValueError(
+                f"the drift gives {drift.shape[-1]} numbers for {states.shape[-1]} nodes"
+            )
+        return drift

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from diffnet.initial import LearnedStart
 from diffnet.network import DiffusionNetwork, Lengths, Observations, Times
+from diffnet.noise import Draw, Resampling
 from diffnet.statistics import Batch, Moments, Statistics, gather
 
 
@@ -24,16 +25,20 @@ def fit_em(
     *,
     prior: float = 1.0,
     rounds: int = 10,
+    resample: bool = False,
     generator: torch.Generator | None = None,
 ) -> Float[Tensor, "rounds ..."]:
     """Fit each network to its sequences, and return its eq. 18 at the start of each round.
 
     `prior` is α. The dispersion and the initial distribution are fitted too, if they are learned.
+    `resample` draws the paths by the guided particle filter, which long sequences need.
     """
     if rounds < 1:
         raise ValueError(f"rounds must be at least 1, not {rounds}")
     batches = [Batch(x, lengths, times)]
-    return torch.stack([em_round(net, batches, paths, prior, generator) for _ in range(rounds)])
+    return torch.stack(
+        [em_round(net, batches, paths, prior, generator, resample) for _ in range(rounds)]
+    )
 
 
 @torch.no_grad()
@@ -43,14 +48,15 @@ def em_round(
     paths: int = 20,
     prior: float = 1.0,
     generator: torch.Generator | None = None,
+    resample: bool = False,
 ) -> Float[Tensor, "..."]:
     """One round over batches that need not fit in memory together. Returns eq. 18 before it."""
     if prior < 0:
         raise ValueError(f"prior must not be negative, not {prior}")
-    total = None
+    total, draw = None, Draw(paths, generator, None, Resampling() if resample else None)
     with net.full_precision():
         for batch in batches:
-            statistics = gather(net, batch, paths, generator)
+            statistics = gather(net, batch, draw)
             total = statistics if total is None else total.merge(statistics)
     if total is None:
         raise ValueError("there are no batches to fit")
@@ -91,6 +97,8 @@ def _maximise(net: DiffusionNetwork, total: Statistics, prior: float) -> None:
         _fit_start(net.observed_start, total.first_frames, total.frames.pooled().variance())
     if isinstance(net.hidden_start, LearnedStart):
         _fit_start(net.hidden_start, total.first_hidden, drift.new_ones(()))
+        if net.hidden_start.coupling is not None:
+            _fit_coupling(net.hidden_start, net.hidden_start.coupling, total, prior)
 
 
 def _ridge_step(slope: Tensor, gram: Tensor, ridge: Tensor) -> Tensor:
@@ -112,6 +120,19 @@ def _fit_start(start: LearnedStart, states: Moments, typical: Tensor) -> None:
     mean = states.mean().where(states.weight > 0, start.mean.view_as(states.total))
     start.mean.copy_(mean.view_as(start.mean))
     _fit_scale(start.log_scale, states.variance() * states.weight, states.weight, typical)
+
+
+def _fit_coupling(start: LearnedStart, coupling: Tensor, total: Statistics, prior: float) -> None:
+    """Regress the first hidden state on the first frame, and keep the variance that is left."""
+    frames, states = total.first_frames, total.first_hidden
+    means = torch.cat([frames.mean(), states.mean()], -1)
+    centred = total.first_products - frames.total[:, :, None] * means[:, None]
+    gram, cross = centred.split([frames.total.shape[1], start.sources], -1)
+    fitted = _ridge_step(cross.mT, gram, gram.new_tensor(prior))
+    coupling.copy_(fitted.view_as(coupling))
+    start.mean.sub_((fitted * frames.mean()[:, None]).sum(-1).view_as(start.mean))
+    left = states.variance() * states.weight - (fitted * (2 * cross.mT - fitted @ gram)).sum(-1)
+    _fit_scale(start.log_scale, left.clamp(min=0), states.weight, left.new_ones(()))
 
 
 def _fit_scale(log_scale: Tensor, squares: Tensor, count: Tensor, typical: Tensor) -> None:

@@ -21,26 +21,41 @@ class FixedStart(nn.Module):
         self.register_buffer("mean", mean.detach().to(torch.get_default_dtype(), copy=True))
         self.register_buffer("spread", spread.detach().to(self.mean, copy=True))
 
-    def forward(self, noise: Tensor) -> Tensor:
+    def forward(self, noise: Tensor, given: Tensor | None = None) -> Tensor:
         """States `(..., nodes)` from standard normal numbers `(..., sources)`."""
         return self.mean + noise @ self.spread.mT
 
+    def noise_of(self, states: Tensor, given: Tensor | None = None) -> Tensor:
+        """The least noise that gives these states."""
+        return (states - self.mean) @ self.spread.pinverse().mT
+
 
 class LearnedStart(nn.Module):
-    """Independent Gaussian nodes, with a mean and a deviation for each network."""
+    """X(0) = mean + coupling · given + scale · ε for each network, with independent ε.
 
-    def __init__(self, mean: Tensor) -> None:
+    States and what they are given are `(..., batch, paths, nodes)`.
+    """
+
+    def __init__(self, mean: Tensor, given: int = 0) -> None:
         super().__init__()
         self.sources = mean.shape[-1]
         self.mean = nn.Parameter(mean)
         self.log_scale = nn.Parameter(torch.zeros_like(mean))
+        self.coupling = nn.Parameter(mean.new_zeros(*mean.shape, given)) if given else None
 
-    def forward(self, noise: Tensor) -> Tensor:
-        """States `(..., batch, paths, nodes)` from standard normal numbers of that shape."""
-        return self.mean[..., None, None, :] + self.log_scale.exp()[..., None, None, :] * noise
+    def forward(self, noise: Tensor, given: Tensor | None = None) -> Tensor:
+        return self._centre(given) + self.log_scale.exp()[..., None, None, :] * noise
 
-    def log_prob(self, states: Tensor) -> Tensor:
-        """The log-density of `(..., batch, paths, nodes)`, as `(..., batch, paths)`."""
-        mean, log_scale = self.mean[..., None, None, :], self.log_scale[..., None, None, :]
-        deviations = (states - mean) / log_scale.exp()
-        return -(deviations.square() / 2 + log_scale + math.log(2 * math.pi) / 2).sum(-1)
+    def noise_of(self, states: Tensor, given: Tensor | None = None) -> Tensor:
+        return (states - self._centre(given)) / self.log_scale.exp()[..., None, None, :]
+
+    def log_prob(self, states: Tensor, given: Tensor | None = None) -> Tensor:
+        """The log-density of each node."""
+        squares = self.noise_of(states, given).square()
+        return -(squares + math.log(math.tau)) / 2 - self.log_scale[..., None, None, :]
+
+    def _centre(self, given: Tensor | None) -> Tensor:
+        mean = self.mean[..., None, None, :]
+        if self.coupling is None or given is None:
+            return mean
+        return mean + given @ self.coupling.mT.unsqueeze(-3)

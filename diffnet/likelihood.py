@@ -11,7 +11,9 @@ from diffnet.dynamics import Dynamics
 from diffnet.gradient import weighted_gradient
 from diffnet.initial import LearnedStart
 from diffnet.kernels import Rollout, rollout
-from diffnet.paths import Draw, Paths, Regression, couple, draw_paths, regression_of
+from diffnet.noise import Draw
+from diffnet.particles.fused import filtered_rollout
+from diffnet.paths import Paths, Regression, couple, draw_paths, regression_of
 from diffnet.steps import Sequences, Step, integrate, scaled_moves
 
 
@@ -20,7 +22,7 @@ def log_density(net: Dynamics, data: Sequences, draw: Draw) -> Tensor:
     step = integrate(data.intervals, net.leak)
     paths = draw_paths(net, data, step, draw)
     regression = regression_of(net, data, step, net.dispersion)
-    value = _log_mean_weight(net, regression, paths, ratio=False)
+    value = _log_mean_weight(net, data, regression, paths, ratio=False)
     return value + log_normaliser(net, data, step)
 
 
@@ -29,7 +31,7 @@ def log_normaliser(net: Dynamics, data: Sequences, step: Step) -> Tensor:
     log_sigma = net.log_dispersion.sum(-1)[..., None, None, None]
     value = -data.total(log_sigma + net.observed * (step.spread * math.sqrt(math.tau)).log())
     if isinstance(net.observed_start, LearnedStart):
-        first = net.observed_start.log_prob(data.x[..., :1, :]).squeeze(-1)
+        first = net.observed_start.log_prob(data.x[..., :1, :]).sum((-2, -1))
         value = value + (first if data.lengths is None else first.where(data.lengths > 0, 0))
     return value
 
@@ -40,7 +42,7 @@ def log_girsanov_ratio(net: Dynamics, data: Sequences, draw: Draw) -> Tensor:
     if sigma.requires_grad:
         sigma = _RefuseGradient.apply(sigma)
     regression = regression_of(net, data, step, sigma)
-    value = _log_mean_weight(net, regression, draw_paths(net, data, step, draw), ratio=True)
+    value = _log_mean_weight(net, data, regression, draw_paths(net, data, step, draw), ratio=True)
     if net.leak:  # it is part of the drift, so the reference has none
         still = integrate(data.intervals, leak=0)
         squares = scaled_moves(data, still, sigma).square() - regression.moves.square()
@@ -48,7 +50,9 @@ def log_girsanov_ratio(net: Dynamics, data: Sequences, draw: Draw) -> Tensor:
     return value
 
 
-def _log_mean_weight(net: Dynamics, regression: Regression, paths: Paths, ratio: bool) -> Tensor:
+def _log_mean_weight(
+    net: Dynamics, data: Sequences, regression: Regression, paths: Paths, ratio: bool
+) -> Tensor:
     """log mean exp(−½ Σ ‖ε‖²) over the paths. A `ratio` adds ½ Σ ‖moves‖²."""
     if not (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in regression)):
         value, _, result = weigh(regression, paths, ratio, moments=False)
@@ -58,8 +62,10 @@ def _log_mean_weight(net: Dynamics, regression: Regression, paths: Paths, ratio:
         value, weights = _Weighted.apply(*regression, paths, net.hidden_whitening, ratio)
     if isinstance(net.hidden_start, LearnedStart) and torch.is_grad_enabled():
         shape = *paths.shape, paths.number
-        log_start = net.hidden_start.log_prob(paths.start.view(*shape, net.hidden))
-        score = (weights.view(shape) * log_start).sum(-1)  # eq. 15 for the start; no value
+        log_start = net.hidden_start.log_prob(
+            paths.start.view(*shape, net.hidden), data.x[..., :1, :]
+        )
+        score = (weights.view(shape) * log_start.sum(-1)).sum(-1)  # eq. 15 for the start; no value
         value = value + (score - score.detach())
     return value
 
@@ -69,7 +75,10 @@ def weigh(
 ) -> tuple[Tensor, Tensor, Rollout]:
     """`_log_mean_weight` with no gradient, then the residual and the moments that eq. 15 takes."""
     recursion, residual, common = couple(regression, paths, ratio)
-    result = rollout(recursion, paths.number, moments)
+    if paths.resampling is None or not recursion.drive.numel():
+        result = rollout(recursion, paths.number, moments)
+    else:
+        result = filtered_rollout(recursion, paths.number, paths.resampling, moments)
     return common.add_(result.log_mean_weight.view(paths.shape)), residual, result
 
 

@@ -1,6 +1,5 @@
 """The diffusion network as a model of observed sequences."""
 
-from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import torch
@@ -10,8 +9,9 @@ from torch import Tensor
 from diffnet.dynamics import Dynamics
 from diffnet.kernels import Recursion, plain, rollout
 from diffnet.likelihood import log_density, log_girsanov_ratio
-from diffnet.paths import Draw, couple, draw_paths, regression_of
-from diffnet.steps import Sequences, as_sequences, integrate
+from diffnet.noise import Draw
+from diffnet.paths import couple, draw_paths, regression_of
+from diffnet.steps import integrate
 
 Observations = Float[Tensor, "... batch frames observed"]
 Lengths = Integer[Tensor, "..."] | None
@@ -28,7 +28,7 @@ class WeightedPaths(NamedTuple):
 class DiffusionNetwork(Dynamics):
     """A diffusion network (Movellan and Mineiro) and the likelihood of its observed nodes.
 
-    See `Dynamics` for the equation and the arguments. The methods here all take:
+    See `Dynamics` and `Process` for the arguments. The methods here all take:
 
         x: `(..., batch, frames, observed)`. The leading dimensions broadcast with `batch_shape`.
         lengths: `(..., batch)`, if sequences differ in length. The padding may hold anything.
@@ -95,7 +95,7 @@ class DiffusionNetwork(Dynamics):
     ) -> Scores:
         """(Σ w)² / Σ w², from 1 to `paths`. Near 1, a single path decides eqs. 8 and 15."""
         with self.full_precision():
-            recursion, shape = self._recursion(x, lengths, times, Draw(paths, generator, keys))
+            recursion, shape = self.recursion(x, lengths, times, Draw(paths, generator, keys))
             weights = rollout(recursion, paths, moments=False).weights
             return weights.square().sum(-1).reciprocal().view(shape)
 
@@ -115,32 +115,16 @@ class DiffusionNetwork(Dynamics):
         To keep them, this runs the plain torch loop.
         """
         with self.full_precision():
-            recursion, shape = self._recursion(x, lengths, times, Draw(paths, generator, keys))
+            recursion, shape = self.recursion(x, lengths, times, Draw(paths, generator, keys))
             noise = plain.draw_noise(recursion, paths)
             states = plain.hidden_paths(recursion, noise).transpose(1, 2)[:, :, : x.shape[-2]]
             weights = plain.weigh_paths(recursion, noise).weights
             return WeightedPaths(states.unflatten(0, shape), weights.view(*shape, paths))
 
-    def sequences(self, x: Tensor, lengths: Tensor | None, times: Tensor | None) -> Sequences:
-        """Check a batch against this network, and bring it to the network's precision."""
-        if x.ndim < 3 or x.shape[-1] != self.observed:
-            raise ValueError(
-                f"x must have shape (..., batch, frames, {self.observed}), not {tuple(x.shape)}"
-            )
-        dtype = self.bias.dtype
-        if dtype not in (torch.float32, torch.float64):
-            raise ValueError(f"a likelihood needs float32 or float64 parameters, not {dtype}")
-        return as_sequences(x.to(dtype), lengths, times, self.dt)
-
-    def full_precision(self) -> AbstractContextManager[object]:
-        """A context in which autocast leaves this network alone."""
-        device = self.bias.device.type
-        autocasting = torch.is_autocast_enabled(device)
-        return torch.autocast(device, enabled=False) if autocasting else nullcontext()
-
-    def _recursion(
+    def recursion(
         self, x: Tensor, lengths: Tensor | None, times: Tensor | None, draw: Draw
     ) -> tuple[Recursion, tuple[int, ...]]:
+        """The kernels' arguments for a batch, and its `(..., batch)` shape."""
         data = self.sequences(x, lengths, times)
         step = integrate(data.intervals, self.leak)
         paths = draw_paths(self, data, step, draw)

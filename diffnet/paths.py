@@ -12,16 +12,9 @@ import torch
 from torch import Tensor
 
 from diffnet.dynamics import Dynamics
-from diffnet.kernels import START, Recursion, keyed_noise
+from diffnet.kernels import Recursion
+from diffnet.noise import Draw, Resampling, noise_for
 from diffnet.steps import Sequences, Step, integrate, scaled_moves
-
-
-class Draw(NamedTuple):
-    """Which hidden paths to draw."""
-
-    paths: int
-    generator: torch.Generator | None = None  # gives the seed
-    keys: Tensor | None = None  # (*shape): each sequence's stream of noise
 
 
 class Regression(NamedTuple):
@@ -41,6 +34,7 @@ class Paths(NamedTuple):
 
     shape: tuple[int, ...]  # (..., batch): the networks and the sequences, broadcast together
     number: int  # of paths for each sequence
+    resampling: Resampling | None
     reach: Tensor  # (..., batch, steps, 1): gain / spread of the observed nodes, 0 in the padding
     start: Tensor
     dispersion: Tensor
@@ -67,14 +61,11 @@ def regression_of(net: Dynamics, data: Sequences, step: Step, sigma: Tensor) -> 
 
 
 def draw_paths(net: Dynamics, data: Sequences, step: Step, draw: Draw) -> Paths:
-    if draw.paths < 1:
-        raise ValueError(f"paths must be at least 1, not {draw.paths}")
-    shape = _broadcast((*net.batch_shape, 1), data.x.shape[:-2], data.intervals.shape[:-2])
-    seed, keys = _seed_and_keys(draw, shape, data.x.device)
-    if sources := net.hidden_start.sources:
-        noise = keyed_noise(seed, keys, START, 1, draw.paths * sources).to(data.x.dtype)
-        noise = _stratified(noise.view(*shape, draw.paths, sources))
-        start = net.hidden_start(noise).detach().flatten(0, -3)
+    noise = noise_for(net, draw, data.x.shape[:-2], data.intervals.shape[:-2])
+    shape, seed, keys = noise.shape, noise.seed, noise.keys
+    if net.hidden_start.sources:
+        start = net.hidden_start(noise.of_start(net.hidden_start.sources), data.x[..., :1, :])
+        start = start.detach().flatten(0, -3)
     else:
         start = net.hidden_start.mean.view(1, 1, net.hidden)
 
@@ -87,7 +78,18 @@ def draw_paths(net: Dynamics, data: Sequences, step: Step, draw: Draw) -> Paths:
         counts = keys.new_full((1,), reach.shape[-2])
     else:
         counts, reach = _rows((data.lengths - 1).clamp(min=0), shape, 0), reach * data.taken
-    return Paths(shape, draw.paths, reach, start, net.hidden_dispersion, table, counts, seed, keys)
+    return Paths(
+        shape,
+        draw.paths,
+        draw.resampling,
+        reach,
+        start,
+        net.hidden_dispersion,
+        table,
+        counts,
+        seed,
+        keys,
+    )
 
 
 def couple(regression: Regression, paths: Paths, ratio: bool = False) -> Coupling:
@@ -127,7 +129,7 @@ def couple(regression: Regression, paths: Paths, ratio: bool = False) -> Couplin
         evidence.reshape(sequences, steps, hidden),
         recurrent,
         readout.mT.bmm(readout),
-        *paths[4:],
+        *paths[-5:],
     )
     return Coupling(recursion, residual, common)
 
@@ -140,41 +142,6 @@ def _squared_norm(steps: Tensor) -> Tensor:
 def _narrow_product(rows: Tensor, matrix: Tensor) -> Tensor:
     # MKL is up to four times faster with a very narrow operand on the left.
     return matrix.mT.bmm(rows.mT).mT if matrix.shape[2] < 8 else rows.bmm(matrix)
-
-
-def _stratified(noise: Tensor) -> Tensor:
-    """Give each path its own equally likely slice of the first source's range.
-
-    Eq. 8 stays unbiased, and a few paths no longer miss a whole stretch of starts by chance.
-    """
-    paths = noise.shape[-2]
-    slices = torch.arange(paths, device=noise.device).unsqueeze(1)
-    quantiles = (slices + torch.special.ndtr(noise[..., :1])) / paths
-    return torch.cat([torch.special.ndtri(quantiles.clamp(1e-7, 1 - 1e-7)), noise[..., 1:]], -1)
-
-
-def _seed_and_keys(draw: Draw, shape: tuple[int, ...], device: torch.device) -> tuple[Tensor, ...]:
-    """Both stay tensors, so that the host never waits for the device."""
-    source = device if draw.generator is None else draw.generator.device
-    seed = torch.randint(2**62, (), generator=draw.generator, device=source).to(device)
-    if draw.keys is not None:
-        return seed, draw.keys.to(device, torch.int64).expand(shape).flatten()
-    networks = torch.arange(0, math.prod(shape[:-1]) << 32, 1 << 32, device=device)
-    return seed, (networks.unsqueeze(1) + torch.arange(shape[-1], device=device)).view(-1)
-
-
-def _broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:
-    """`torch.broadcast_shapes` without its half-second import of sympy."""
-    result = [1] * max(len(shape) for shape in shapes)
-    for shape in shapes:
-        for axis, size in enumerate(shape, len(result) - len(shape)):
-            if size != 1 and result[axis] not in (1, size):
-                raise ValueError(
-                    "batch_shape, x and times do not broadcast: "
-                    + ", ".join(str(tuple(shape)) for shape in shapes)
-                )
-            result[axis] = result[axis] if size == 1 else size
-    return tuple(result)
 
 
 def _rows(tensor: Tensor, shape: tuple[int, ...], own: int) -> Tensor:

@@ -8,7 +8,8 @@ from torch import Tensor
 from diffnet.gradient import weighted_gradient
 from diffnet.likelihood import log_normaliser, weigh
 from diffnet.network import DiffusionNetwork
-from diffnet.paths import Draw, draw_paths, regression_of
+from diffnet.noise import Draw
+from diffnet.paths import draw_paths, regression_of
 from diffnet.steps import integrate
 from seqbatch import frame_mask
 
@@ -53,6 +54,7 @@ class Statistics(NamedTuple):
     frames: Moments
     first_frames: Moments
     first_hidden: Moments
+    first_products: Tensor  # Σ O(0) (O(0), E[H(0)])ᵀ
 
     def merge(self, other: "Statistics") -> "Statistics":
         def add(a: Any, b: Any) -> Any:
@@ -61,13 +63,11 @@ class Statistics(NamedTuple):
         return Statistics(*map(add, self, other))
 
 
-def gather(
-    net: DiffusionNetwork, batch: Batch, count: int, generator: torch.Generator | None
-) -> Statistics:
+def gather(net: DiffusionNetwork, batch: Batch, draw: Draw) -> Statistics:
     data = net.sequences(*batch)
     step = integrate(data.intervals, net.leak)
     regression = regression_of(net, data, step, net.dispersion)
-    paths = draw_paths(net, data, step, Draw(count, generator))
+    paths = draw_paths(net, data, step, draw)
     if paths.shape[:-1] != net.batch_shape:
         raise ValueError(
             f"x of shape {tuple(batch.x.shape)} does not fit networks of shape {net.batch_shape}"
@@ -110,8 +110,10 @@ def gather(
     frames = data.x.shape[-2]
     lengths = data.lengths if data.lengths is not None else value.new_full((1,), frames).long()
     present = frame_mask(lengths, frames)[..., None]
-    weights = rollout.weights.view(*paths.shape, count, 1)
-    starts = paths.start.expand(len(rollout.weights), count, hidden).unflatten(0, paths.shape)
+    weights = rollout.weights.view(*paths.shape, draw.paths, 1)
+    starts = paths.start.expand(len(rollout.weights), draw.paths, hidden).unflatten(0, paths.shape)
+    first = rows(data.x[..., :1, :]).double()
+    first_state = torch.cat([first, rows((weights * starts).sum(-2, keepdim=True)).double()], -1)
     return Statistics(
         (value + log_normaliser(net, data, step)).double().sum(-1).view(networks),
         slopes,
@@ -122,4 +124,5 @@ def gather(
         moments(data.x, present),
         moments(data.x[..., :1, :], present[..., :1, :]),
         moments(starts, weights * present[..., :1, :]),
+        first.mT @ first_state,
     )

@@ -12,18 +12,16 @@ import triton.language as tl
 from torch import Tensor
 from triton.language import tensor
 
-from diffnet.kernels import Recursion, Rollout
+from diffnet.kernels import Recursion, Rollout, plain
 
 _BLOCK_PATHS = 32
 _BLOCK_COLUMNS = 256
-_MAX_NODES = 64  # beyond it the matrices outgrow a program's shared memory
+MAX_NODES = 64  # beyond it the matrices outgrow a program's shared memory
 
 
 def rollout(r: Recursion, out: Rollout) -> None:
     (sequences, length, hidden), sources = r.drive.shape, r.dispersion.shape[1]
-    if max(hidden, sources) > _MAX_NODES:
-        from diffnet.kernels import plain
-
+    if max(hidden, sources) > MAX_NODES:
         return plain.rollout(r, out)
     paths = out.weights.shape[1]
     log_weights = torch.empty_like(out.weights, dtype=torch.float64)
@@ -50,10 +48,15 @@ def noise(seed: Tensor, keys: Tensor, first: int, out: Tensor) -> None:
         )
 
 
+def tile_size(size: int) -> int:
+    """`tl.dot` needs powers of two from 16 up."""
+    return max(16, triton.next_power_of_2(size))
+
+
 def tile_sizes(hidden: int, sources: int) -> dict[str, int]:
-    """The kernel's compile-time sizes. `tl.dot` needs powers of two from 16 up."""
-    nodes, columns = (max(16, triton.next_power_of_2(size)) for size in (hidden, sources))
-    return {"H": hidden, "K": sources, "PATHS": _BLOCK_PATHS, "NODES": nodes, "SOURCES": columns}
+    """The kernel's compile-time sizes."""
+    padded = {"PATHS": _BLOCK_PATHS, "NODES": tile_size(hidden), "SOURCES": tile_size(sources)}
+    return {"H": hidden, "K": sources} | padded
 
 
 @triton.jit
@@ -101,7 +104,7 @@ def noise_kernel(
 
 
 @triton.jit
-def _dot(a: tensor, b: tensor) -> tensor:
+def exact_dot(a: tensor, b: tensor) -> tensor:
     # Not TF32: ten bits would not survive the sum over a long sequence.
     return tl.dot(a, b, input_precision="ieee", out_dtype=a.dtype)
 
@@ -165,14 +168,14 @@ def paths_kernel(
                 pushed = shocks * tl.where(t + 1 < count, gain / spread, 0.0)
                 _accumulate(activity + row * H + i, tl.sum(weighted, 0), is_node)
                 _accumulate(noise + row * K + k, tl.sum(share * pushed, 0), is_source)
-                square += _dot(tl.trans(z * (reach * reach)), weighted)
-                cross += _dot(tl.trans(pushed), weighted)
+                square += exact_dot(tl.trans(z * (reach * reach)), weighted)
+                cross += exact_dot(tl.trans(pushed), weighted)
             else:
                 slope = tl.load(evidence + row * H + i, is_node, 0.0)[None, :]
-                slope -= reach / 2 * _dot(z, bend)
+                slope -= reach / 2 * exact_dot(z, bend)
                 score += (reach * tl.sum(z * slope, 1)).to(tl.float64)
-            drift = tl.load(drive + row * H + i, is_node, 0.0)[None, :] + _dot(z, pull)
-            state = decay * state + gain * drift + spread * _dot(shocks, shake)
+            drift = tl.load(drive + row * H + i, is_node, 0.0)[None, :] + exact_dot(z, pull)
+            state = decay * state + gain * drift + spread * exact_dot(shocks, shake)
 
         if MOMENTS:
             tl.debug_barrier()  # the next block reads the sums that this one wrote

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from diffnet.kernels import Recursion, Rollout, keyed_noise
+from diffnet.kernels.arguments import by_sequence
 from seqbatch import frame_mask
 
 
@@ -18,9 +19,9 @@ def draw_noise(r: Recursion, paths: int) -> Tensor:
 
 def hidden_paths(r: Recursion, noise: Tensor) -> Tensor:
     """Eq. 7: the hidden nodes, with the observed ones held to the data. `(M, S + 1, paths, H)`."""
-    decay, gain, spread, _ = _repeat(r.steps, r)[..., None, None].unbind(2)
-    recurrent = _for_each_sequence(r.recurrent, r)
-    states = [_repeat(r.start, r).expand(-1, noise.shape[2], -1)]
+    decay, gain, spread, _ = r.each(r.steps)[..., None, None].unbind(2)
+    recurrent = by_sequence(r.recurrent, len(r.keys))
+    states = [r.each(r.start).expand(-1, noise.shape[2], -1)]
     for t in range(noise.shape[1]):
         drift = r.drive[:, t, None] + states[t].sigmoid() @ recurrent.mT
         shock = noise[:, t] @ r.dispersion.mT
@@ -31,13 +32,13 @@ def hidden_paths(r: Recursion, noise: Tensor) -> Tensor:
 def weigh_paths(r: Recursion, noise: Tensor) -> Rollout:
     """Eqs. 8 and 9, and the moments that eq. 15 needs, on given noise."""
     _, steps, paths, _ = noise.shape
-    _, gain, spread, reach = _repeat(r.steps, r).unbind(2)
-    counts = _repeat(r.counts, r)
+    _, gain, spread, reach = r.each(r.steps).unbind(2)
+    counts = r.each(r.counts)
     z = hidden_paths(r, noise)[:, :-1].sigmoid() * frame_mask(counts, steps)[..., None, None]
     reached = z * reach[..., None, None]
     pushed = noise * (gain / spread * frame_mask(counts - 1, steps))[..., None, None]
 
-    curvature = _for_each_sequence(r.curvature, r)[:, None]
+    curvature = by_sequence(r.curvature, len(r.keys))[:, None]
     log_weights = (reached * (r.evidence[:, :, None] - reached @ curvature / 2)).sum((1, 3))
     weights = log_weights.softmax(-1)
     return Rollout(
@@ -57,11 +58,3 @@ def rollout(r: Recursion, out: Rollout) -> None:
 
 def noise(seed: Tensor, keys: Tensor, first: int, out: Tensor) -> None:
     out.copy_(keyed_noise(seed.cpu(), keys.cpu(), first, *out.shape[1:]))
-
-
-def _repeat(rows: Tensor, r: Recursion) -> Tensor:
-    return rows[torch.arange(len(r.keys), device=rows.device) % len(rows)]
-
-
-def _for_each_sequence(matrices: Tensor, r: Recursion) -> Tensor:
-    return matrices.repeat_interleave(len(r.keys) // len(matrices), dim=0)

@@ -102,6 +102,22 @@ def test_em_recovers_the_initial_distribution():
     assert net.hidden_start.mean < 0.5  # from 1; it trades off against the readout, so moves slowly
 
 
+def test_em_recovers_how_the_first_hidden_state_depends_on_the_first_frame():
+    truth, net = (known_network(couple_initial=True) for _ in range(2))
+    truth.hidden_start.coupling.data = torch.tensor([[0.0, 1.0]])
+    fit_em(net, truth.sample(1500, 12).observed, paths=50, prior=0.01, rounds=25)
+    assert_close(net.hidden_start.coupling, truth.hidden_start.coupling, rtol=0, atol=0.25)
+
+
+def test_em_needs_resampling_for_long_sequences():
+    truth = known_network()
+    x, shortfalls = truth.sample(3, 2000).observed, []
+    for resample in (True, False):
+        fit_em(net := known_network(), x, prior=0.01, rounds=15, resample=resample)
+        shortfalls.append((net.weight - truth.weight)[1:, 0].abs().max())
+    assert shortfalls[0] < 1 < 2 < shortfalls[1]
+
+
 def three_classes():
     truth = random_network(batch_shape=(3,), scale=3.0).float()
     x = truth.sample(60, 25).observed.transpose(0, 1).flatten(0, 1)

@@ -11,7 +11,18 @@ from support.networks import VARIANTS, random_network, seeded
 from torch.testing import assert_close
 
 from diffnet import DiffusionNetwork
-from diffnet.kernels import START, Recursion, Rollout, keyed_noise, plain, rollout
+from diffnet.kernels import (
+    START,
+    Filtered,
+    Filtering,
+    Recursion,
+    Rollout,
+    keyed_noise,
+    particle_filter,
+    plain,
+    plain_filter,
+    rollout,
+)
 
 SEED = torch.tensor(0x1234_5678_9ABC_DEF)
 AWKWARD = list(itertools.product([1, 5, 33], [1, 20, 1000]))
@@ -85,6 +96,39 @@ def test_interpreted_triton_draws_numbas_noise():
     assert_close(out, keyed_noise(SEED, keys, START, 7, 300), rtol=0, atol=2e-5)
 
 
+def filtering(hidden, paths, device="cpu", dtype=torch.float64):
+    r, steps = recursion(hidden, paths, sources=1), 9
+    floats = (
+        r.start, torch.randn(4, steps, paths, hidden), 2 * r.evidence, r.evidence.flip(1) / 3,
+        r.recurrent, r.curvature, r.each(r.steps),
+    )  # fmt: skip
+    f = Filtering(*(t.to(dtype) for t in floats), r.counts, torch.rand(4, steps, dtype=dtype))
+    return Filtering(*(t.to(device) for t in f))
+
+
+def run_filter(backend, f):
+    out = Filtered(*map(torch.empty_like, particle_filter(f, 0.5)))
+    backend.run(f, 0.5, out)
+    return out
+
+
+@pytest.mark.parametrize(("hidden", "paths"), AWKWARD)
+def test_the_filter_kernel_is_the_plain_loop(hidden, paths, device):
+    f = filtering(hidden, paths, device)
+    found = particle_filter(f, 0.5)
+    assert_close(found, run_filter(plain_filter, f))
+    assert paths == 1 or (found.parents != torch.arange(paths, device=device)).any()
+
+
+@kernels.interpreted
+@pytest.mark.parametrize(("hidden", "paths"), [(1, 1), (5, 20), (33, 70)])
+def test_interpreted_triton_filter_is_the_plain_loop(hidden, paths):
+    from diffnet.kernels import cuda_filter
+
+    f = filtering(hidden, paths)
+    assert_close(run_filter(cuda_filter, f), run_filter(plain_filter, f))
+
+
 def test_triton_passes_in_its_interpreter():
     kernels.pass_in_interpreter(__file__)
 
@@ -94,17 +138,23 @@ def test_triton_passes_in_its_interpreter():
     [(80, "fp32", 5), (90, "fp32", 33), (80, "fp64", 33), (90, "fp64", 5)],
 )
 def test_triton_compiles_for_gpus(capability, dtype, hidden):
-    cuda = pytest.importorskip("diffnet.kernels.cuda")
-    types = dict.fromkeys(Recursion._fields + Rollout._fields, f"*{dtype}")
-    types |= dict.fromkeys(["counts", "seed", "keys"], "*i64")
-    types |= {"log_weights": "*fp64", "out": "*fp32"}
+    pytest.importorskip("triton")
+    from diffnet.kernels import cuda, cuda_filter
+
+    types = dict.fromkeys(
+        Recursion._fields + Rollout._fields + Filtering._fields + Filtered._fields, f"*{dtype}"
+    )
+    types |= dict.fromkeys(["counts", "seed", "keys", "parents"], "*i64")
+    types |= {"out": "*fp32", "threshold": "fp32"}
     sizes = cuda.tile_sizes(hidden, hidden)
-    for kernel, constants in [
-        (cuda.paths_kernel, sizes | {"MOMENTS": False}),
-        (cuda.paths_kernel, sizes | {"MOMENTS": True}),
-        (cuda.noise_kernel, {"COLUMNS": 256}),
+    totals = {"log_weights": "*fp64"}
+    for kernel, constants, own in [
+        (cuda.paths_kernel, sizes | {"MOMENTS": False}, totals),
+        (cuda.paths_kernel, sizes | {"MOMENTS": True}, totals),
+        (cuda.noise_kernel, {"COLUMNS": 256}, {}),
+        (cuda_filter.filter_kernel, {key: sizes[key] for key in ("H", "PATHS", "NODES")}, {}),
     ]:
-        compiled = kernels.compile_for_gpu(kernel, capability, types, constants)
+        compiled = kernels.compile_for_gpu(kernel, capability, types | own, constants)
         assert compiled.asm["cubin"]
         assert compiled.metadata.shared <= 163 * 1024  # what a block may have on sm_80
 
@@ -159,6 +209,7 @@ def test_cuda_waits_for_the_device_only_to_check_its_input(monkeypatch):
 
 def test_the_operators_pass_torchs_own_checks():
     torch.library.opcheck(torch.ops.diffnet.rollout, (*recursion(5, 20), 20, True))
+    torch.library.opcheck(torch.ops.diffnet.filter, (*filtering(5, 20), 0.5))
     torch.library.opcheck(torch.ops.diffnet.noise, (SEED, torch.arange(3), 0, 5, 7))
 
 

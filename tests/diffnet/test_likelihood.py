@@ -2,11 +2,11 @@
 
 import math
 
-import numpy as np
 import pytest
 import torch
 from support.networks import (
     VARIANTS,
+    by_quadrature,
     driftless_log_density,
     literal_log_densities,
     random_network,
@@ -66,25 +66,12 @@ def test_value_and_gradient_are_eqs_8_and_15_on_the_same_paths(variant, method):
     assert_close(found, torch.autograd.grad(surrogate, inputs), rtol=1e-5, atol=1e-5)
 
 
-def by_quadrature(net, x, times):
-    """log p(O) of four frames, which depend on two steps of one hidden node."""
-    nodes, weights = map(torch.tensor, np.polynomial.hermite_e.hermegauss(60))
-    noise, weights = torch.cartesian_prod(nodes, nodes), torch.outer(weights, weights).flatten()
-    states = [torch.ones(len(noise), dtype=torch.float64)]
-    for t, dt in enumerate(times.diff()[:2]):
-        pull = net.weight[0, 0] * states[t].sigmoid() + net.weight[0, 1:] @ x[t].sigmoid()
-        states.append(states[t] + (net.bias[0] + pull) * dt + dt.sqrt() * noise[:, t])
-    hidden = torch.stack([*states, states[-1]], 1)[..., None]
-    log_w, _ = literal_log_densities(net, hidden, x, times)
-    return (log_w + (weights / weights.sum()).log()).logsumexp(0)
-
-
 def test_many_paths_approach_quadrature_in_value_and_gradient():
     net, times = random_network(2, 1), torch.tensor([0.0, 0.7, 1.5, 2.1]).double()
     net.weight.data[1:, 0] = torch.tensor([4.0, -3.0])
     x = net.sample(1, 4, times=times).observed.requires_grad_()
     inputs = x, net.bias, net.weight
-    exact = by_quadrature(net, x[0], times)
+    exact = by_quadrature(net, x[0], times)[1].logsumexp(0)
     value = net.log_prob(x, times=times, paths=400_000)
     gradient = torch.autograd.grad(exact, inputs)
     assert_close(value[0], exact, rtol=0, atol=0.01)

@@ -1,5 +1,6 @@
 """Diffusion networks to test, and their equations written out literally as an oracle."""
 
+import numpy as np
 import torch
 from torch.distributions import MultivariateNormal, Normal
 
@@ -24,6 +25,7 @@ VARIANTS = {
     "leak": {"leak": 3.0, "dispersion": 0.7},
     "two leaks": {"leak": 9.0, "hidden_leak": 0.0, "lateral": False, "share_dispersion": True},
     "learned": {"learn_dispersion": True, "learn_initial": True},
+    "coupled": {"couple_initial": True},
     "matrix": {
         "hidden_dispersion": torch.tensor([[1.0, 0.5, 0.0], [-0.25, 0.5, 1.0]]),
         "hidden_start": FixedStart(torch.tensor([0.5, -1.0]), torch.tensor([[1.0], [2.0]])),
@@ -57,7 +59,8 @@ def literal_log_densities(net, hidden, x, times):
     if hasattr(start := net.observed_start, "log_scale"):
         log_w = log_w + Normal(start.mean, start.log_scale.exp()).log_prob(x[0]).sum()
     if n and hasattr(start := net.hidden_start, "log_scale"):
-        log_h = log_h + Normal(start.mean, start.log_scale.exp()).log_prob(hidden[:, 0]).sum(1)
+        mean = start.mean if start.coupling is None else start.mean + start.coupling @ x[0]
+        log_h = log_h + Normal(mean, start.log_scale.exp()).log_prob(hidden[:, 0]).sum(1)
     return log_w, log_h
 
 
@@ -67,3 +70,16 @@ def driftless_log_density(net, x, times):
 
 def uneven_times(*shape):
     return (0.02 + 0.05 * torch.rand(*shape, dtype=torch.float64)).cumsum(-1)
+
+
+def by_quadrature(net, x, times):
+    """A grid of paths of one hidden node, and their shares of p(O), for four frames."""
+    nodes, weights = map(torch.tensor, np.polynomial.hermite_e.hermegauss(60))
+    noise, weights = torch.cartesian_prod(nodes, nodes), torch.outer(weights, weights).flatten()
+    states = [torch.ones(len(noise), dtype=torch.float64)]
+    for t, dt in enumerate(times.diff()[:2]):
+        pull = net.weight[0, 0] * states[t].sigmoid() + net.weight[0, 1:] @ x[t].sigmoid()
+        states.append(states[t] + (net.bias[0] + pull) * dt + dt.sqrt() * noise[:, t])
+    hidden = torch.stack([*states, states[-1]], 1)[..., None]  # the last affects nothing
+    log_w, _ = literal_log_densities(net, hidden, x, times)
+    return hidden, log_w + (weights / weights.sum()).log()

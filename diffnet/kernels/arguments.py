@@ -1,0 +1,85 @@
+"""What the kernels take and give."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+START = -1  # the step whose noise draws the initial state
+
+
+class Recursion(NamedTuple):
+    """Eqs. 7 and 9 for M sequences of S steps, with H hidden nodes and K sources of noise.
+
+    With z = sigmoid(h), and ε drawn from (seed, key, step, path), each step of each path is
+
+        log w += reach · evidence·z − ½ reach² · zᵀ curvature z
+        h = decay · h + gain · (drive + recurrent z) + spread · dispersion ε
+
+    The M sequences are N equal groups, one for each network. A size written "M*" may be any
+    divisor of M: the rows then repeat.
+    """
+
+    start: Tensor  # (M*, paths or 1, H)
+    drive: Tensor  # (M, S, H)
+    evidence: Tensor  # (M, S, H)
+    recurrent: Tensor  # (N, H, H)
+    curvature: Tensor  # (N, H, H), symmetric
+    dispersion: Tensor  # (H, K)
+    steps: Tensor  # (M*, S, 4): decay, gain, spread, reach
+    counts: Tensor  # (M*,): how many of the S steps each sequence takes
+    seed: Tensor  # ()
+    keys: Tensor  # (M,)
+
+    def each(self, rows: Tensor) -> Tensor:
+        """M* rows as M."""
+        return rows[torch.arange(len(self.keys), device=rows.device) % len(rows)]
+
+
+class Rollout(NamedTuple):
+    """What is left of the paths: their weights, and means E[·] under those weights.
+
+    The moments have no rows unless they were asked for. No observation depends on a sequence's
+    last ε, so it counts as zero.
+    """
+
+    log_mean_weight: Tensor  # (M,): the log of the mean of w, eq. 8
+    weights: Tensor  # (M, paths): w / Σ w
+    activity: Tensor  # (M, S, H): E[z]
+    activity_square: Tensor  # (M, H, H): Σ reach² · E[z zᵀ]
+    noise: Tensor  # (M, S, K): gain / spread · E[ε]
+    noise_activity: Tensor  # (M, K, H): Σ gain / spread · E[ε zᵀ]
+
+
+class Filtering(NamedTuple):
+    """A particle filter for M sequences of S steps, with P paths. Each step is
+
+        log w += evidence·z − ½ reach² · zᵀ curvature z + tilt·h
+        if (Σ w)² / Σ w² < threshold · P, resample systematically, from `offsets`
+        h = decay · h + gain · recurrent z + push
+
+    A sequence that has taken its steps stands still.
+    """
+
+    start: Tensor  # (M, P, H)
+    push: Tensor  # (M, S, P, H)
+    evidence: Tensor  # (M, S, H)
+    tilt: Tensor  # (M, S, H)
+    recurrent: Tensor  # (N, H, H)
+    curvature: Tensor  # (N, H, H)
+    steps: Tensor  # (M, S, 4), as in `Recursion`
+    counts: Tensor  # (M,)
+    offsets: Tensor  # (M, S), uniform from 0 to 1
+
+
+class Filtered(NamedTuple):
+    log_gains: Tensor  # (M, S): the log of the factor by which each step changes the mean weight
+    states: Tensor  # (M, S + 1, P, H)
+    log_weights: Tensor  # (M, S + 1, P): normalised, before the step from that state
+    shares: Tensor  # (M, S + 1, P): the last weights of each particle's descendants, summed
+    parents: Tensor  # (M, S, P), int64
+
+
+def by_sequence(matrices: Tensor, sequences: int) -> Tensor:
+    """N networks' matrices, one for each of their M sequences."""
+    return matrices.repeat_interleave(sequences // len(matrices), dim=0)

@@ -1,0 +1,1 @@
+"""Particle filters, and what is inferred from their particles."""
