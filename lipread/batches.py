@@ -51,6 +51,12 @@ class Batch:
         """Which of the batch's clips each sequence is a view of, `(batch,)`."""
         return (self.views == 0).cumsum(0) - 1
 
+    def progress(self, motion: float) -> Tensor:
+        """From 0 to 1 in float64: `shares`, blended with the share of the distance travelled."""
+        moves = self.x.diff(dim=1, prepend=self.x[:, :1]).norm(dim=-1) * self.mask
+        distance = moves.double().cumsum(1)
+        return self.shares.double().lerp(distance / distance[:, -1:].clamp(min=1e-9), motion)
+
     def targets(self, words: Sequence[str]) -> Tensor:
         """Each label's place among `words`."""
         places = {word: place for place, word in enumerate(words)}

@@ -1,6 +1,6 @@
 """The default features of a mouth."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -10,19 +10,21 @@ from torch.nn.functional import affine_grid, grid_sample
 from lipread.batches import Batch
 from lipread.corpora import Clip
 from lipread.features.base import Features
-from lipread.features.descriptors import oriented_gradients, pixels
+from lipread.features.descriptors import flow, levels, oriented_gradients
 from lipread.features.projections import Discriminant
 from lipread.regions import Mouths
 from lipread.settings import at_least
 
 _HEIGHT, _WIDTH = 24, 32
 _RATE = 27  # frames a second, about: faster clips are thinned
-# The most that a copy is scaled and shifted, as shares of half the picture, and cut at each end.
-_SCALE, _SHIFT, _TRIM = 0.1, (0.08, 0.16), 0.1
+_PARTS = {"levels": (levels, 1.3), "gradients": (oriented_gradients, 1.0), "flow": (flow, 0.7)}
+# The most that a copy is scaled, shifted and turned, as shares of half the picture; how far its
+# gamma is from 1; and the share of it that is cut at each end.
+_SCALE, _SHIFT, _TURN, _GAMMA, _TRIM = 0.1, (0.08, 0.16), 0.08, 0.3, 0.1
 
 
 class Appearance(Features):
-    """Gradients and pixels, less their mean over the clip, so that motion is left and looks go."""
+    """Descriptors less their mean over the clip, so that motion is left and looks go."""
 
     kind = "pictures"
 
@@ -31,6 +33,7 @@ class Appearance(Features):
         copies: int,
         components: int,
         dimensions: int,
+        parts: Sequence[str] = tuple(_PARTS),
         region: str = "auto",
         lip_model: str | None = None,
     ) -> None:
@@ -38,13 +41,17 @@ class Appearance(Features):
         at_least(0, copies=copies)
         at_least(1, components=components, dimensions=dimensions)
         self.copies, self.projection = copies, Discriminant(components, dimensions)
+        self.parts = [name for name in _PARTS if name in parts]
+        if not 0 < len(self.parts) == len(parts):
+            raise ValueError(f"parts must be a list from {', '.join(_PARTS)}, not {parts}")
         self.mouths = Mouths(region, lip_model)
 
     @property
     def recipe(self) -> dict[str, Any]:
         return {
             "name": "appearance",
-            "version": 1,
+            "version": 2,
+            "parts": self.parts,
             "copies": self.copies,
             "mouths": self.mouths.recipe,
         }
@@ -55,14 +62,16 @@ class Appearance(Features):
         images, aspects, times = (t[:: max(1, round(1 / (_RATE * interval)))] for t in regions)
 
         chance = torch.Generator().manual_seed(int(clip.digest[:15], 16))
-        changes = 2 * torch.rand(1 + self.copies, 6, generator=chance) - 1
+        changes = 2 * torch.rand(1 + self.copies, 8, generator=chance) - 1
         changes[0] = 0
-        images = _moved((images - images.mean()) / (images.std() + 1e-5), changes[:, :4])
-        parts = pixels(images), oriented_gradients(images)
+        images = _altered(images, changes[:, :6])
+        parts = [
+            (describe(images), weight) for describe, weight in map(_PARTS.__getitem__, self.parts)
+        ]
         views = []
-        for view, (start, end) in enumerate((changes[:, 4:].abs() * _TRIM * len(times)).round()):
+        for view, (start, end) in enumerate((changes[:, 6:].abs() * _TRIM * len(times)).round()):
             kept = slice(int(start), len(times) - int(end))
-            columns = [_motion(part[view, kept]) for part in parts]
+            columns = [weight * _motion(part[view, kept]) for part, weight in parts]
             columns.append(2 * (aspects[kept] - aspects[kept].mean())[:, None])
             views.append((torch.cat(columns, 1), times[kept]))
         return Batch.of_views(views)
@@ -74,16 +83,24 @@ class Appearance(Features):
         return self.projection(batch)
 
 
-def _moved(images: Tensor, changes: Tensor) -> Tensor:
-    """`(views, frames, height, width)`: each row of `changes` scales and shifts all the frames."""
-    scales, shifts = 1 + _SCALE * changes[:, :2], changes[:, 2:] * torch.tensor(_SHIFT)
-    maps = torch.cat([scales.diag_embed(), shifts[..., None]], -1)
-    images = images.expand(len(maps), -1, -1, -1)
+def _altered(images: Tensor, changes: Tensor) -> Tensor:
+    """Standardised `(views, frames, height, width)`. A row of `changes` alters all frames alike."""
+    scales, shifts, turns, gammas = changes.split([2, 2, 1, 1], 1)
+    linear = (1 + _SCALE * scales).diag_embed() + _TURN * turns[..., None] * torch.tensor(
+        [[0, 1], [-1, 0]]
+    )
+    maps = torch.cat([linear, (shifts * torch.tensor(_SHIFT))[..., None]], -1)
+    images = ((images + 1e-3).log() * (1 + _GAMMA * gammas[..., None, None])).exp()
     grid = affine_grid(maps, list(images.shape), align_corners=False)
-    return grid_sample(images, grid, padding_mode="border", align_corners=False)
+    images = grid_sample(images, grid, padding_mode="border", align_corners=False)
+    images = images - images.mean((1, 2, 3), keepdim=True)
+    return images / (images.square().mean((1, 2, 3), keepdim=True).sqrt() + 1e-4)
 
 
 def _motion(frames: Tensor) -> Tensor:
     """Each frame's departure from the clip's mean, scaled to a mean square length of one."""
     departures = frames - frames.mean(0)
-    return departures / (departures.square().sum(1).mean().sqrt() + 1e-3)
+    # Numbers that vary a lot are partly quietened: by how much they vary depends on the speaker.
+    variances = departures.square().mean(0)
+    departures = departures / (variances + variances.mean() + 1e-8).sqrt()
+    return departures / (departures.square().sum(1).mean().sqrt() + 0.1)

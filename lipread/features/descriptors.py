@@ -1,33 +1,57 @@
-"""What a mouth looks like, in numbers that change little with who it belongs to."""
+"""What a mouth looks like, in numbers that change little with who it belongs to.
+
+Each takes standardised grey `(views, frames, height, width)` and gives `(views, frames, numbers)`,
+which are the same for a mouth and its mirror image.
+"""
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 _DIRECTIONS = 8
-_GRADIENT_CELLS, _PIXEL_CELLS = (8, 6), (12, 12)
+_QUANTILES = (0.01, 0.03, 0.07, 0.15, 0.3, 0.6, 0.9, 0.98)  # most are dark: the mouth's opening
+_CELLS, _GRADIENT_CELLS = (6, 6), (8, 6)
 
 
-def pixels(images: Tensor) -> Tensor:
-    """Blurred grey levels of `(..., height, width)`, with the right half folded onto the left."""
-    cells = _pooled(images, _PIXEL_CELLS, blur=0.5)
-    return _left_half(cells + cells.flip(-1)).flatten(-2)
+def levels(images: Tensor) -> Tensor:
+    """How much of each cell is brighter than each of the clip's own quantiles of grey."""
+    sample = (
+        torch.cat([images[..., ::4, ::3], images.flip(-1)[..., ::4, ::3]], 1).flatten(1).numpy()
+    )
+    cuts = torch.from_numpy(np.quantile(sample, _QUANTILES, axis=1)).float()
+    shares = [
+        _pooled((images - cut[:, None, None, None]).mul_(5).sigmoid_(), _CELLS) for cut in cuts
+    ]
+    cells = torch.stack(shares, -3)
+    # The arcsine gives shares near 0 and 1 as much say as those near a half.
+    return (_left_half(cells + cells.flip(-1)) / 2).clamp(0, 1).sqrt().asin().flatten(-3)
+
+
+def flow(images: Tensor) -> Tensor:
+    """How far each cell has moved outwards and downwards since the first frame."""
+    if images.shape[1] < 2:
+        return images.new_zeros(len(images), 1, math.prod(_CELLS))
+    slopes = torch.stack(_gradients((images[:, 1:] + images[:, :-1]) / 2), -3)
+    energy = _pooled(slopes.square(), _CELLS)
+    floor = 0.3 * energy.mean((1, 2, 3, 4), keepdim=True) + 1e-6
+    moves = _pooled(slopes * images.diff(dim=1).unsqueeze(-3), _CELLS) / (energy + floor)
+    mirrored = moves.flip(-1) * torch.tensor([-1, 1])[:, None, None]
+    return pad(_left_half(moves + mirrored).flatten(-3), (0, 0, 1, 0)).cumsum(1)
 
 
 def oriented_gradients(images: Tensor) -> Tensor:
-    """How much edge of each direction lies near each cell, with the mirror image's added."""
-    padded = pad(images, (1, 1, 1, 1), mode="replicate")
-    across = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
-    down = padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
+    """How much edge of each direction lies near each cell."""
+    across, down = _gradients(images)
     root = (across.square() + down.square()).sqrt_().add_(1e-3).rsqrt_()
     across, down = across * root, down * root
     responses = []
     for k in range(_DIRECTIONS):  # from straight down, so that direction −k is the mirror of k
         angle = math.tau * k / _DIRECTIONS
         along = torch.add(down * math.cos(angle), across, alpha=math.sin(angle))
-        responses.append(_pooled(along.relu_().square_(), _GRADIENT_CELLS, blur=0.6))
+        responses.append(_pooled(along.relu_().square_(), _GRADIENT_CELLS))
     cells = torch.stack(responses, -3)
     cells = _left_half(cells + cells.flip(-1, -3).roll(1, -3))
     # Partly even out the contrast between cells.
@@ -36,14 +60,21 @@ def oriented_gradients(images: Tensor) -> Tensor:
     return (cells / (strength + typical / 2 + 1e-9)).sqrt().flatten(-3)
 
 
-def _pooled(images: Tensor, cells: tuple[int, int], blur: float) -> Tensor:
-    """Gaussian averages about the centres of a grid. `blur` is in cells."""
+def _gradients(images: Tensor) -> tuple[Tensor, Tensor]:
+    padded = pad(images, (1, 1, 1, 1), mode="replicate")
+    return padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2], padded[..., 2:, 1:-1] - padded[
+        ..., :-2, 1:-1
+    ]
+
+
+def _pooled(images: Tensor, cells: tuple[int, int]) -> Tensor:
+    """Gaussian averages about the centres of a grid."""
 
     def weights(size: int, count: int) -> Tensor:
         places = (torch.arange(size) + 0.5) * count / size
         distances = places[:, None] - (torch.arange(count) + 0.5)
         # The clamp keeps far weights from being subnormal numbers, which are slow.
-        return (distances / blur).square().clamp(max=40).div(-2).softmax(0)
+        return (distances / 0.6).square().clamp(max=40).div(-2).softmax(0)
 
     rows, columns = map(weights, images.shape[-2:], cells)
     return ((images @ columns).mT @ rows).mT

@@ -98,10 +98,7 @@ class ClockedNetworks(PaperNetworks):
 
     def times(self, batch: Batch) -> Tensor:
         """Every clip lasts `span`, and its time passes faster where its features move more."""
-        moves = batch.x.diff(dim=1, prepend=batch.x[:, :1]).norm(dim=-1) * batch.mask
-        travelled = moves.double().cumsum(1)
-        travelled = travelled / travelled[:, -1:].clamp(min=1e-9)
-        return self.span * torch.lerp(batch.shares.double(), travelled, self.motion)
+        return self.span * batch.progress(self.motion)
 
     @torch.no_grad()
     def fit(self, batches: Iterable[Batch], generator: torch.Generator) -> list[float]:

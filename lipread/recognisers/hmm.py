@@ -33,11 +33,7 @@ class _Words(Recogniser):
 
     def resampled(self, batch: Batch) -> Tensor:
         """Even steps through a blend of the time that has passed and the distance travelled."""
-        steps = batch.x.diff(dim=1, prepend=batch.x[:, :1]).norm(dim=-1) * batch.mask
-        distance = steps.double().cumsum(1)
-        progress = batch.shares.double().lerp(
-            distance / distance[:, -1:].clamp(min=1e-9), self.motion
-        )
+        progress = batch.progress(self.motion)
         even = torch.linspace(0, 1, self.frames).to(progress).expand(len(progress), -1)
         return replace(batch, times=progress).at(even)
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from lipread.batches import Batch, merged, spooled
-from lipread.features.descriptors import oriented_gradients, pixels
+from lipread.features.descriptors import flow, levels, oriented_gradients
 from lipread.features.projections import Discriminant, PrincipalComponents
 
 
@@ -55,8 +55,8 @@ def test_the_discriminant_keeps_the_quiet_direction_that_tells_words_apart():
     assert scipy.linalg.subspace_angles(direction, np.eye(6, 1))[0] < 0.25
 
 
-@pytest.mark.parametrize("describe", [pixels, oriented_gradients])
+@pytest.mark.parametrize("describe", [levels, oriented_gradients, flow])
 def test_a_mouth_and_its_mirror_image_are_described_alike(describe):
-    images = torch.rand(2, 3, 24, 32)
+    images = torch.randn(2, 9, 24, 32)
     assert_close(describe(images.flip(-1)), describe(images))
-    assert not torch.allclose(describe(images.flip(-2)), describe(images), atol=1e-2)
+    assert not torch.allclose(describe(images.flip(-2)), describe(images), atol=0.03)
