@@ -21,7 +21,12 @@ class Fold(NamedTuple):
 
 
 def make_folds(settings: Mapping[str, Any], clips: Sequence[Clip]) -> list[Fold]:
-    names = {"leave_one_speaker_out": "by_speaker", "holdout": "holdout", "all": "everything"}
+    names = {
+        "leave_one_speaker_out": "by_speaker",
+        "holdout": "holdout",
+        "once": "once",
+        "all": "everything",
+    }
     return build("protocol", {k: f"{__name__}:{v}" for k, v in names.items()}, settings, clips)
 
 
@@ -41,6 +46,11 @@ def holdout(clips: Sequence[Clip]) -> list[Fold]:
     if len(splits) < 2:
         raise InputError(f"every clip's split is {clips[0].split}; it needs train and test")
     return [Fold("test", splits["test"])]
+
+
+def once(clips: Sequence[Clip]) -> list[Fold]:
+    """One model: of the corpus's own split if it has clips to test, and otherwise of them all."""
+    return holdout(clips) if any(clip.split == "test" for clip in clips) else [Fold("all", [])]
 
 
 def everything(clips: Sequence[Clip], folds: int, across: str) -> list[Fold]:

@@ -4,4 +4,4 @@ defaults:
   - override /data: manifest
   - override /features: audiovisual
   - override /model: sentences
-  - override /protocol: holdout
+  - override /protocol: once

@@ -68,10 +68,11 @@ class Recordings:
 
 def excerpt(sound: np.ndarray, samples: int, random: np.random.Generator) -> np.ndarray:
     """A random stretch, looped if need be. It is never all digital silence, unless `sound` is."""
-    stretch = sound.take(random.integers(len(sound)) + np.arange(samples), mode="wrap")
+    places = np.arange(samples)
+    stretch = sound[(random.integers(len(sound)) + places) % len(sound)]
     if stretch.any():
         return stretch
-    return sound.take(np.abs(sound).argmax() - samples // 2 + np.arange(samples), mode="wrap")
+    return sound[(np.abs(sound).argmax() - samples // 2 + places) % len(sound)]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Sentences from sound, lips and both. The corpus is synthetic: this tests code, not accuracy."""
 
+import csv
 import json
 
 import numpy as np
@@ -152,6 +153,15 @@ def test_arrays_can_be_sentences_and_a_short_one_is_left_out(tmp_path):
     assert train(manifest, tmp_path / "run", "protocol=holdout", *options)["word_error_rate"] < 0.2
 
 
+def test_a_manifest_with_no_split_trains_one_model_on_all_its_clips(manifest, tmp_path):
+    rows = list(csv.DictReader(manifest.read_text().splitlines()))[:4]
+    rows = [row | {"path": manifest.with_name(row["path"]), "split": ""} for row in rows]
+    train(
+        write_manifest(tmp_path / "four.csv", rows), tmp_path / "run", "experiment=grid_av", *SMALL
+    )
+    assert evaluate(tmp_path / "run", "--manifest", manifest)["words"] == 30
+
+
 def test_alignment_finds_the_words_from_transcripts_alone():
     x, lengths, transcripts, spans = synthetic_sentences(60)
     lexicon = hmm.Lexicon(WORDS, 3, 3)
@@ -183,6 +193,8 @@ def test_given_slots_drop_unsaid_words_and_must_allow_the_transcripts():
     assert grammar(["a z", [1, "a"]], "a 1", "a a") == hmm.slot_grammar(["a", "1 a"])
     with pytest.raises(InputError, match="does not allow the transcript 'b a'"):
         grammar(["a", "b"], "a b", "b a")
+    with pytest.raises(ValueError, match="no slot of the grammar has the word 'B'"):
+        grammar(["a", "b"], "a B")
     with pytest.raises(ValueError, match="auto, loop or a list"):
         grammar("slots", "a")
 

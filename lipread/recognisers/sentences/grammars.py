@@ -1,6 +1,7 @@
 """Which sentences may be read."""
 
 from collections.abc import Sequence
+from operator import contains
 
 import torch
 from torch import Tensor, nn
@@ -22,14 +23,13 @@ class Grammar(nn.Module):
 
     def fit(self, transcripts: Sequence[list[str]]) -> None:
         """There are slots if all the transcripts are equally long and no word changes place."""
-        for said in transcripts if self.given else []:
-            slots = self().slots
-            if len(said) != len(slots) or any(w not in s for w, s in zip(said, slots, strict=True)):
+        for said in transcripts:
+            if self.given and not _allows(self.given, said):
                 raise InputError(f"model.grammar does not allow the transcript {' '.join(said)!r}")
         placed = {(word, place) for said in transcripts for place, word in enumerate(said)}
-        if self.learns and len(placed) == len(self.words) and len({*map(len, transcripts)}) == 1:
-            places = dict(placed)
-            self.slots.copy_(torch.tensor([places[word] for word in self.words]))
+        places = dict(placed)
+        if self.learns and len(places) == len(placed) and len({*map(len, transcripts)}) == 1:
+            self.slots.copy_(torch.tensor([places.get(word, -1) for word in self.words]))
 
     def forward(self) -> hmm.Grammar:
         places = self.slots.tolist()
@@ -41,11 +41,17 @@ class Grammar(nn.Module):
         )
 
 
+def _allows(grammar: hmm.Grammar, said: list[str]) -> bool:
+    return len(said) == len(grammar.slots) and all(map(contains, grammar.slots, said))
+
+
 def _given(setting: object, words: list[str]) -> hmm.Grammar:
     """A word that no training sentence has cannot be read, and is left out."""
     if not isinstance(setting, list):
         raise ValueError(f"grammar must be auto, loop or a list of slots, not {setting}")
     slots = [[*map(str, slot)] if isinstance(slot, list) else str(slot).split() for slot in setting]
+    if stray := set(words).difference(*slots):
+        raise ValueError(f"no slot of the grammar has the word {min(stray)!r}")
     for slot in slots:
         if not set(slot) & set(words):
             raise ValueError(f"no transcript has any word of the slot {' '.join(slot)!r}")

@@ -54,6 +54,8 @@ class Sentences(Recogniser):
     ) -> None:
         super().__init__(width, words)
         at_least(0, heard=heard)
+        if not isinstance(hidden, list) or not all(isinstance(size, int) for size in hidden):
+            raise ValueError(f"hidden must be a list of widths, such as [256,256], not {hidden}")
         one_of(("input", "scores", "reliability"), fusion=fusion)
         self.heard, self.fusion = heard or width, fusion
         self.grammar, self.lexicon = Grammar(grammar, words), hmm.Lexicon(words, states, _SILENCE)
@@ -73,6 +75,7 @@ class Sentences(Recogniser):
         return label.split()
 
     def fit(self, batches: Iterable[Batch], generator: torch.Generator) -> list[float]:
+        """Returns each MLP's log-probability of the held-out frames' states."""
         examples = gathered(batches, frames_a_word=len(self.lexicon.span(0)))
         clips = examples.rows(examples.views == 0)
         transcripts = [self.words_in(label) for label in clips.labels]
@@ -115,18 +118,16 @@ class Sentences(Recogniser):
         streams = [stream(held) for stream in self.streams]
         said = [self.words_in(label) for label in held.labels]
 
+        def errors_with(setting: Tensor, value: float) -> int:
+            setting.fill_(value)
+            found = (sentence.words for sentence in self.decode(self.fused(streams), held.lengths))
+            return sum(errors_and_words(pairs)[0] for pairs in map(aligned, said, found))
+
         def choose(setting: Tensor, values: Sequence[float]) -> None:
-            errors = []
-            for value in values:
-                setting.fill_(value)
-                found = [
-                    sentence.words for sentence in self.decode(self.fused(streams), held.lengths)
-                ]
-                errors.append(
-                    sum(errors_and_words(pairs)[0] for pairs in map(aligned, said, found))
-                )
-            good = min(errors) + min(errors) ** 0.5 / 2  # smaller gains are chance
-            setting.fill_(next(v for v, e in zip(values, errors, strict=True) if e <= good))
+            errors = {value: errors_with(setting, value) for value in values}
+            fewest = min(errors.values())
+            # The first that is good enough, for smaller gains are chance.
+            setting.fill_(next(v for v in values if errors[v] <= fewest + fewest**0.5 / 2))
 
         if self.grammar().repeat:
             choose(self.penalty, _PENALTIES)
