@@ -14,6 +14,7 @@ from diffnet.initial import LearnedStart
 from diffnet.network import DiffusionNetwork, Lengths, Observations, Times
 from diffnet.noise import Draw, Resampling
 from diffnet.statistics import Batch, Moments, Statistics, gather
+from seqbatch.ranks import Group, copy_first, summed
 
 
 def fit_em(
@@ -49,10 +50,16 @@ def em_round(
     prior: float = 1.0,
     generator: torch.Generator | None = None,
     resample: bool = False,
+    group: Group = None,
 ) -> Float[Tensor, "..."]:
-    """One round over batches that need not fit in memory together. Returns eq. 18 before it."""
+    """One round over batches that need not fit in memory together. Returns eq. 18 before it.
+
+    With a `torch.distributed` `group`, each rank gives its own batches, and all end with the
+    first rank's networks fitted to them all.
+    """
     if prior < 0:
         raise ValueError(f"prior must not be negative, not {prior}")
+    copy_first(net, group)
     total, draw = None, Draw(paths, generator, None, Resampling() if resample else None)
     with net.full_precision():
         for batch in batches:
@@ -60,6 +67,7 @@ def em_round(
             total = statistics if total is None else total.merge(statistics)
     if total is None:
         raise ValueError("there are no batches to fit")
+    total = summed(total, group)
     objective = total.log_prob.to(net.bias).view(net.batch_shape) + net.log_prior(prior)
     _maximise(net, total, prior)
     return objective

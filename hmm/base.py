@@ -68,5 +68,5 @@ class MarkovModel(nn.Module, ABC):
         """How often each of `_choices` was made."""
 
     @abstractmethod
-    def _first_guess(self, batches: list[Batch]) -> Callable[[Batch], Tensor]:
+    def _first_guess(self, sample: Callable[[], list[Batch]]) -> Callable[[Batch], Tensor]:
         """A rule that gives rough posteriors for a batch, before anything has been learned."""

@@ -49,6 +49,11 @@ class Batch(NamedTuple):
     def detached(self) -> "Batch":
         return self._replace(x=self.x.detach())
 
+    def to(self, device: torch.device | str) -> "Batch":
+        """For a batch with no transcripts."""
+        x, lengths, seen, rows = (tensor.to(device) for tensor in self[:4])
+        return Batch(x, lengths, seen, rows)
+
     def part(self, rows: Tensor) -> "Batch":
         """Some of the sequences, without the padding that all of them share."""
         lengths = self.lengths[..., rows]

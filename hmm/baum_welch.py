@@ -1,6 +1,7 @@
 """Baum-Welch: expectation maximisation for models with Gaussian mixtures."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -13,6 +14,7 @@ from hmm.clustering import cluster, evenly_drawn
 from hmm.inference import forward_backward, log_likelihood, viterbi
 from hmm.mixture import GaussianMixture, mix
 from hmm.precision import widest
+from seqbatch.ranks import Group, gathered, summed
 
 _WARM_UP = 8  # iterations with one Gaussian a state, before mixtures or the final run
 _FRAMES_TO_CLUSTER = 2**21  # about the most that the start holds at once
@@ -28,13 +30,18 @@ class BaumWelch:
     """Trains `mixture`, and the choices of `model`. Use it with gradients off.
 
     The frames in a list of batches are expanded once; those of a stream, in every pass.
+    With a `group`, the batches are this rank's share, and every sum is over all the ranks.
     """
 
     def __init__(
-        self, model: MarkovModel, mixture: GaussianMixture, batches: Iterable[Batch]
+        self,
+        model: MarkovModel,
+        mixture: GaussianMixture,
+        batches: Iterable[Batch],
+        group: Group = None,
     ) -> None:
-        self.model, self.mixture, self.batches = model, mixture, batches
-        self.origin = _mean_frame(batches)
+        self.model, self.mixture, self.batches, self.group = model, mixture, batches, group
+        self.origin = _mean_frame(batches, group)
         self._kept = list(map(self._expanded, batches)) if isinstance(batches, list) else None
 
     def start(self, tolerance: float) -> None:
@@ -42,22 +49,23 @@ class BaumWelch:
         model, mixture = self.model, self.mixture
         self.mixture = single = mixture.with_components(1)
         single.means.copy_(self.origin[..., None, :])
-        sample = _leading(self.batches)
+        sample = cache(lambda: _leading(self.batches, self.group))  # only clustering needs it
         guess = model._first_guess(sample)
         guessed = moments.no_moments(single, self.origin)
         for batch, powers in self._pass():
             shares = batch.by_gaussians(guess(batch))[..., None, :]
             moments.add_moments(guessed, single, powers, shares, batch.states)
+        guessed = guessed.summed(self.group)
         moments.estimate(single, guessed, moments.spread_of(guessed, single))
         for choices in (*model._choices(), mixture.weights):
             choices.reset()
         # With transcripts, the guess is too rough to measure the variance within a state by.
-        if mixture.components > 1 or sample[0].networks is not None:
+        if mixture.components > 1 or batch.networks is not None:
             self.run(_WARM_UP, tolerance)
         mixture.scales.copy_(single.scales)
         mixture.means.copy_(single.means)
         if mixture.components > 1:
-            mixture.means.copy_(self._clusters(sample, mixture.components))
+            mixture.means.copy_(self._clusters(sample(), mixture.components))
         self.mixture = mixture
 
     def run(self, iterations: int, tolerance: float) -> Tensor:
@@ -108,14 +116,15 @@ class BaumWelch:
             if self.mixture.components > 1:
                 shares = joint.sub_(scores.view_as(shares)).clamp_(-60, 0).exp_().mul_(shares)
             moments.add_moments(sums, self.mixture, powers, shares, batch.states)
-        return Expectations(total, counts, sums)
+        group = self.group
+        return Expectations(summed(total, group), summed(counts, group), sums.summed(group))
 
     def log_likelihood(self) -> Tensor:
         total = self.origin.new_zeros(self.model.batch_shape)
         for batch, powers in self._pass():
             scores = self.model._infer(log_likelihood, batch, self._score(batch, powers)[1])
             total += scores.reshape(*total.shape, -1).sum(-1, dtype=total.dtype)
-        return total
+        return summed(total, self.group)
 
     def align(self, batch: Batch) -> Tensor:
         """The emission state of each frame on the best path."""
@@ -153,21 +162,26 @@ class BaumWelch:
         return (means + offsets).view(*single.batch_shape, single.states, count, -1)
 
 
-def _mean_frame(batches: Iterable[Batch]) -> Tensor:
+def _mean_frame(batches: Iterable[Batch], group: Group) -> Tensor:
     sums = frames = torch.zeros(())
     for batch in batches:
         seen = batch.seen.flatten(-2)[..., None]
         sums = sums + (batch.x.flatten(-3, -2) * seen).sum(-2, keepdim=True)
         frames = frames + seen.sum(-2, keepdim=True)
+    sums, frames = summed((sums, frames), group)
     if not frames.all():
         raise ValueError("a model has no frames to train on")
     return (sums / frames).to(widest(sums.device))
 
 
-def _leading(batches: Iterable[Batch]) -> list[Batch]:
-    taken, frames = [], 0
+def _leading(batches: Iterable[Batch], group: Group) -> list[Batch]:
+    """The first batches of every rank, so that all of them find the same clusters."""
+    taken, frames, most = [], 0, _FRAMES_TO_CLUSTER // (1 if group is None else group.size())
     for batch in batches:
         taken.append(batch)
-        if (frames := frames + batch.seen.numel()) > _FRAMES_TO_CLUSTER:
+        if (frames := frames + batch.seen.numel()) > most:
             break
-    return taken
+    if group is None:
+        return taken
+    shares = gathered([batch.to("cpu") for batch in taken], group)
+    return [batch.to(taken[0].x.device) for share in shares for batch in share]

@@ -16,6 +16,7 @@ from hmm.first_guess import by_clusters, by_time
 from hmm.inference import BestPath, Filtered, Lengths, Smoothed
 from hmm.topology import Topology, checked, fully_connected
 from seqbatch import pad
+from seqbatch.ranks import Group
 
 Frames = Float[Tensor, "... batch frames features"]
 Missing = Bool[Tensor, "... batch frames"]
@@ -133,17 +134,19 @@ class HMM(MarkovModel):
         iterations: int = 50,
         tolerance: float = 1e-4,
         warm_start: bool = False,
+        group: Group = None,
     ) -> "HMM":
         """Baum-Welch on data that does not fit in memory, such as a DataLoader's.
 
         `pieces` gives `(x, lengths)` or `(x, lengths, labels)`, and is read once an iteration.
+        With a `torch.distributed` `group`, each rank gives its own pieces, and gets the fit to all.
         """
 
         def split(x: Tensor, lengths: Tensor | None, labels: Tensor | None = None) -> list[Batch]:
             whole = self._dealt(as_batch(x, lengths), labels)
             return training.buckets(whole, self.states, self.emission)
 
-        training.fit_stream(self, pieces, split, iterations, tolerance, warm_start)
+        training.fit_stream(self, pieces, split, iterations, tolerance, warm_start, group)
         return self
 
     def _dealt(self, whole: Batch, labels: Tensor | None) -> Batch:
@@ -196,6 +199,6 @@ class HMM(MarkovModel):
     def _count(self, batch: Batch, smoothed: Smoothed) -> list[Tensor]:
         return [smoothed.posteriors[..., 0, :].sum(-2), smoothed.transition_counts]
 
-    def _first_guess(self, batches: list[Batch]) -> Callable[[Batch], Tensor]:
+    def _first_guess(self, sample: Callable[[], list[Batch]]) -> Callable[[Batch], Tensor]:
         goes_back = self.transition.start.tril(-1).any()
-        return by_clusters(batches, self.states) if goes_back else by_time(self.states)
+        return by_clusters(sample(), self.states) if goes_back else by_time(self.states)

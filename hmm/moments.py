@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from hmm.mixture import GaussianMixture
+from seqbatch.ranks import Group, summed
 
 _UNSEEN = 1e-20  # frames
 
@@ -17,6 +18,10 @@ class Moments(NamedTuple):
     sums: Tensor  # like the mixture's means
     squares: Tensor  # like its scales
     origin: Tensor  # (..., 1, 1, features)
+
+    def summed(self, group: Group) -> "Moments":
+        """Over all the ranks, which have one origin."""
+        return Moments(*summed((self.counts, self.sums, self.squares), group), self.origin)
 
 
 class Spread(NamedTuple):

@@ -14,6 +14,7 @@ from hmm.inference import log_likelihood
 from hmm.mixture import GaussianMixture
 from hmm.realignment import realign_and_train
 from seqbatch import length_buckets
+from seqbatch.ranks import Group, copy_first
 
 _ELEMENTS = 2**19  # of a bucket's scores, so that they stay in cache
 
@@ -63,6 +64,7 @@ def fit_stream(
     iterations: int,
     tolerance: float,
     warm_start: bool,
+    group: Group,
 ) -> None:
     """`fit`, with the batches made by `split(*piece)` in each pass."""
     if not isinstance(model.emission, GaussianMixture):
@@ -71,7 +73,10 @@ def fit_stream(
         raise ValueError("pieces are read once an iteration, so they cannot be an iterator")
     batches = Stream(lambda: (batch for piece in pieces for batch in split(*piece)))
     _prepare(model, batches, iterations)
-    model.history = _baum_welch(model, model.emission, batches, iterations, tolerance, warm_start)
+    copy_first(model, group)
+    model.history = _baum_welch(
+        model, model.emission, batches, iterations, tolerance, warm_start, group
+    )
     model.eval()
 
 
@@ -101,11 +106,12 @@ def _baum_welch(
     iterations: int,
     tolerance: float,
     warm_start: bool,
+    group: Group = None,
 ) -> Tensor:
     if mixture.batch_shape != model.batch_shape:
         raise ValueError(f"to be fitted, the emission needs batch_shape={model.batch_shape}")
     with torch.inference_mode():
-        trainer = BaumWelch(model, mixture, batches)
+        trainer = BaumWelch(model, mixture, batches, group)
         if not warm_start:
             trainer.start(tolerance)
         history = trainer.run(iterations, tolerance)

@@ -190,7 +190,7 @@ class WordModels(MarkovModel):
         last = last_frames(smoothed.posteriors[:, 0], batch.lengths)
         return [batch.networks.count_moves(smoothed.transition_counts, last, self.moves.logits)]
 
-    def _first_guess(self, batches: list[Batch]) -> Callable[[Batch], Tensor]:
+    def _first_guess(self, sample: Callable[[], list[Batch]]) -> Callable[[Batch], Tensor]:
         return flat
 
 

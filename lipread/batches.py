@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from seqbatch import frame_mask
+from seqbatch.ranks import Group
 
 
 @dataclass(frozen=True)
@@ -100,9 +101,15 @@ class Stream:
     """Batches that are made anew for each pass over them, and so are never all in memory."""
 
     make: Callable[[], Iterator[Batch]]
+    group: Group = None  # the ranks that share a corpus, if this is one rank's share
 
     def __iter__(self) -> Iterator[Batch]:
         return self.make()
+
+
+def group_of(batches: Iterable[Batch]) -> Group:
+    """The ranks over which a fit to these batches must add up its sums."""
+    return batches.group if isinstance(batches, Stream) else None
 
 
 def with_deltas(x: Tensor) -> Tensor:
@@ -138,7 +145,7 @@ def _joined(batches: list[Batch]) -> Batch:
     )
 
 
-def spooled(batches: Iterable[Batch], file: IO[bytes]) -> Stream:
+def spooled(batches: Iterable[Batch], file: IO[bytes], group: Group = None) -> Stream:
     """Batches that are costly to make, made once and kept in a file."""
     index = []
     for batch in batches:
@@ -152,4 +159,4 @@ def spooled(batches: Iterable[Batch], file: IO[bytes]) -> Stream:
             x, times, lengths, views = (torch.from_numpy(np.load(file)) for _ in range(4))
             yield Batch(x, times, lengths, views, labels).to(device)
 
-    return Stream(read)
+    return Stream(read, group)

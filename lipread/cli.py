@@ -4,7 +4,7 @@ import argparse
 import sys
 from importlib import import_module
 
-from lipread.errors import InputError
+from lipread.errors import InputError, one_line
 
 COMMANDS = {
     "train": "train a recogniser, and test it on clips that it has not seen",
@@ -23,12 +23,9 @@ def main(arguments: list[str] | None = None) -> None:
     command = parser.parse_args(arguments[:1]).command
     try:
         import_module(f"lipread.commands.{command.replace('-', '_')}").main(arguments[1:])
-    except InputError as error:
-        sys.exit(f"error: {error}")
     except BrokenPipeError:
         sys.exit(1)
-    except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"error: {where}{error.strerror or error}")
+    except (InputError, OSError) as error:
+        sys.exit(f"error: {one_line(error)}")
     except KeyboardInterrupt:
         sys.exit(130)

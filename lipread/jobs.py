@@ -5,6 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, cast
 
+import torch
 import yaml
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
@@ -15,6 +16,7 @@ from lipread.devices import choose_device
 from lipread.errors import InputError
 from lipread.places import RUNS, default_cache
 from lipread.protocols import make_folds
+from lipread.ranks import by_first, joined, launched, own_device
 from lipread.reports.text import summary
 from lipread.runs import Run, corpus_digest, identity
 from lipread.settings import check_number, digest_of
@@ -25,15 +27,29 @@ _SETTINGS = ("data", "features", "model", "protocol", "seed")
 _UNNAMED = ("run_dir", "fold", "device", "cache_dir", "data", "data.root", "model")
 
 
-def run_job(config: DictConfig) -> None:
+def run_job(config: DictConfig) -> Path:
+    """Train, and return the run's folder. A sweep's job leaves the figures to the sweep."""
+    sweeping = HydraConfig.get().mode == RunMode.MULTIRUN
+    if sweeping and launched():
+        raise InputError("under torchrun, give one run at a time and no --multirun")
     if missing := OmegaConf.missing_keys(config):
         raise InputError(f"give {min(missing)}=PATH")
     plain = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
     check_number("seed", plain["seed"])
-    device = choose_device(plain["device"])
+    if plain["fold"] is not None:
+        check_number("fold", plain["fold"])
+    device = choose_device(own_device(plain["device"]))
     cache = _path(plain["cache_dir"]) or default_cache()
-    clips = load_corpus(plain["data"], cache)
+    with joined(device) as group:
+        run = by_first(lambda: _planned(plain, cache, device), group)
+        metrics = train(run, cache, device, plain["fold"], group)
+    if metrics and not sweeping:
+        print(*summary(metrics), f"The run is in {run.folder}", sep="\n")
+    return run.folder
 
+
+def _planned(plain: dict[str, Any], cache: Path, device: torch.device) -> Run:
+    clips = load_corpus(plain["data"], cache)
     settings = {key: plain[key] for key in _SETTINGS}
     if "root" in settings["data"]:
         settings["data"]["root"] = str(_path(settings["data"]["root"]))
@@ -46,8 +62,7 @@ def run_job(config: DictConfig) -> None:
 
     speakers, words = ({getattr(clip, key) for clip in clips} for key in ("speaker", "label"))
     note(f"{len(clips)} clips; speakers: {len(speakers)}; labels: {len(words)}; device: {device}")
-    if metrics := train(run, cache, device, plain["fold"]):
-        print(*summary(metrics), f"The run is in {folder}", sep="\n")
+    return run
 
 
 def _path(value: object) -> Path | None:

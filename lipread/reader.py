@@ -14,8 +14,10 @@ from lipread.batches import Stream, merged, spooled
 from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.features import FeatureCache, Features, build_features
+from lipread.ranks import rank_in, share
 from lipread.recognisers import Recogniser, Scores, build_recogniser, words_in
 from lipread.storage import read_tensors, write_tensors
+from seqbatch.ranks import Group
 
 MODEL_FORMAT = 1
 _BATCH_NUMBERS = 1 << 22
@@ -42,21 +44,25 @@ class Reader(nn.Module):
         seed: int,
         cache: Path,
         device: torch.device,
+        group: Group = None,
     ) -> "Reader":
-        """Learn the `features` and the `model` of `settings` from these clips, and no others."""
+        """Learn the `features` and the `model` of `settings` from these clips, and no others.
+
+        The ranks of a `group` all give the same clips. Each reads a share and gets the whole fit.
+        """
         words = sorted({word for clip in clips for word in words_in(settings["model"], clip.label)})
-        ordered = _dealt(clips)
+        ordered = _dealt(clips, group)
         features = build_features(settings["features"]).to(device)
         store = FeatureCache(features, cache)
-        measured = Stream(lambda: (batch.to(device) for batch in store.batches(ordered)))
+        measured = Stream(lambda: (batch.to(device) for batch in store.batches(ordered)), group)
         with torch.random.fork_rng(), tempfile.TemporaryFile(dir=cache) as file:
-            generator = torch.Generator().manual_seed(seed)
+            generator = torch.Generator().manual_seed(seed + 2 * rank_in(group))
             torch.manual_seed(seed + 1)
             features.fit(measured, words)
             sample = store.measure(clips[0]).to(device)
             width = features(sample).x.shape[2]
             recogniser = build_recogniser(settings["model"], width, words).to(device)
-            batches = spooled(merged(map(features, measured), _BATCH_NUMBERS), file)
+            batches = spooled(merged(map(features, measured), _BATCH_NUMBERS), file, group)
             curve = recogniser.fit(batches, generator)
         facts = {"features": settings["features"], "model": settings["model"], "curve": curve}
         return cls(features, recogniser, facts | {"measured": sample.x.shape[2]}).eval()
@@ -92,9 +98,9 @@ class Reader(nn.Module):
         return reader.eval()
 
 
-def _dealt(clips: Sequence[Clip]) -> list[Clip]:
-    """One clip of each word in turn, so that any batch holds the words evenly."""
+def _dealt(clips: Sequence[Clip], group: Group) -> list[Clip]:
+    """One clip of each word in turn, so that any batch, and any rank, holds the words evenly."""
     by_word = defaultdict(list)
-    for clip in sorted(clips, key=lambda clip: (clip.label, clip.digest)):
+    for clip in share(sorted(clips, key=lambda clip: (clip.label, clip.digest)), group):
         by_word[clip.label].append(clip)
     return [clip for clip in chain.from_iterable(zip_longest(*by_word.values())) if clip]

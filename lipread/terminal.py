@@ -1,5 +1,6 @@
 """Progress and notes on standard error, which leaves standard output to results."""
 
+import os
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -16,7 +17,7 @@ def note(text: str) -> None:
 
 
 def shown(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
-    """The items, with a progress bar if there is a terminal."""
-    if not _console.is_terminal:
+    """The items, with a progress bar if there is a terminal. Ranks leave it to the first."""
+    if not _console.is_terminal or os.environ.get("LOCAL_RANK", "0") != "0":
         return iter(items)
     return iter(progress.track(items, description, total, console=_console, transient=True))

@@ -1,5 +1,6 @@
 """Train and test the folds of a run."""
 
+import random
 import time
 from collections import Counter
 from pathlib import Path
@@ -8,8 +9,9 @@ import torch
 
 from lipread.errors import InputError
 from lipread.features import FeatureCache, build_features
+from lipread.ranks import by_all, by_first, from_each, rank_in, share
 from lipread.reader import Reader
-from lipread.recognisers import best, build_recogniser
+from lipread.recognisers import Recogniser, best, build_recogniser
 from lipread.reports.files import write_results
 from lipread.reports.metrics import Metrics, Prediction
 from lipread.runs import Run, versions
@@ -17,28 +19,41 @@ from lipread.settings import digest_of
 from lipread.storage import read_json, write_json
 from lipread.terminal import note, shown
 from seqbatch.kernels import kernel_name
+from seqbatch.ranks import Group
 
 
-def train(run: Run, cache: Path, device: torch.device, only: int | None = None) -> Metrics | None:
-    """Train what is left of a run, or `only` one fold. Returns its figures once all are done."""
+def train(
+    run: Run, cache: Path, device: torch.device, only: int | None = None, group: Group = None
+) -> Metrics | None:
+    """Train what is left of a run, or `only` one fold. Returns its figures once all are done.
+
+    The ranks of a `group` share the work. Only the first writes to the run and gets the figures.
+    """
     if only is not None and only not in range(len(run.folds)):
         raise InputError(f"fold={only}: this run has folds 0 to {len(run.folds) - 1}")
     # Bad settings and bad clips are refused before the folder is claimed, so that the corrected
     # command can use it.
-    build_recogniser(run.settings["model"], 1, sorted(run.vocabulary(run.clips)))
+    recogniser = build_recogniser(run.settings["model"], 1, sorted(run.vocabulary(run.clips)))
     _check_learnable(run)
     features = FeatureCache(build_features(run.settings["features"]), cache)
-    run.check_free()
-    for _ in features.batches(shown(run.clips, "Reading clips")):
-        pass
-    run.begin()
+    by_first(run.check_free, group)
+    from_each(lambda: _read(run, features, only, group), group)
+    by_first(run.begin, group)
 
-    left = [fold for fold in run.unfinished() if only in (None, fold)]
-    if only is None and len(left) < len(run.folds):
+    left = [fold for fold in by_first(run.unfinished, group) if only in (None, fold)]
+    first = rank_in(group) == 0
+    if group is not None and (reason := _unshared(run, features, recogniser, group.size())):
+        if not first:
+            return None
+        note(
+            f"The first rank trains alone, for {reason}. Jobs can share the folds: see --multirun."
+        )
+        group = None
+    if first and only is None and len(left) < len(run.folds):
         note(f"Resuming: {len(run.folds) - len(left)} of {len(run.folds)} folds are done.")
     for fold in shown(left, "Training"):
-        _train_fold(run, fold, cache, device)
-    return None if run.unfinished() else write_results(run, saved_predictions(run))
+        _train_fold(run, fold, cache, device, group)
+    return None if not first or run.unfinished() else write_results(run, saved_predictions(run))
 
 
 def saved_predictions(run: Run) -> list[Prediction]:
@@ -49,6 +64,25 @@ def saved_predictions(run: Run) -> list[Prediction]:
             fold.test, read_json(run.result_file(number))["labels"], strict=True
         )
     ]
+
+
+def _read(run: Run, features: FeatureCache, fold: int | None, group: Group) -> None:
+    """Measure this rank's clips into the cache. The first clip sets the width for all ranks."""
+    clips = list(share(run.clips[1:], group))
+    if fold is not None:
+        random.Random(fold).shuffle(clips)  # so that jobs side by side find each other's work done
+    for _ in features.batches(shown([run.clips[0], *clips], "Reading clips")):
+        pass
+
+
+def _unshared(run: Run, features: FeatureCache, recogniser: Recogniser, ranks: int) -> str | None:
+    """Why the ranks cannot share this run's fits, if they cannot."""
+    for key, part in ("model", recogniser), ("features", features.features):
+        if not part.shares_fit:
+            return f"{key}={run.settings[key]['name']} cannot share its fit"
+    if len(run.clips) - max(len(fold.test) for fold in run.folds) < ranks:
+        return "a fold has fewer clips than there are ranks"
+    return None
 
 
 def _check_learnable(run: Run) -> None:
@@ -62,15 +96,18 @@ def _check_learnable(run: Run) -> None:
         )
 
 
-def _train_fold(run: Run, number: int, cache: Path, device: torch.device) -> None:
+def _train_fold(run: Run, number: int, cache: Path, device: torch.device, group: Group) -> None:
     start, fold = time.perf_counter(), run.folds[number]
     seed = int(digest_of([run.settings["seed"], number])[:12], 16)
-    reader = Reader.fit(run.settings, fold.train(run.clips), seed, cache, device)
-    reader.save(run.model_file(number))
+    reader = Reader.fit(run.settings, fold.train(run.clips), seed, cache, device, group)
     clips = [run.clips[place] for place in fold.test]
-    labels = [best(scores) for scores in reader(clips, cache)]
+    labels = by_all(lambda some: [best(scores) for scores in reader(some, cache)], clips, group)
+    if rank_in(group):
+        return
+    reader.save(run.model_file(number))
     seconds = round(time.perf_counter() - start, 2)
     result = {"name": fold.name, "seconds": seconds, "device": str(device)}
+    result |= {"ranks": 1 if group is None else group.size()}
     result |= {"kernel": kernel_name(device), "versions": versions(), "labels": labels}
     write_json(run.result_file(number), result)
 

@@ -10,7 +10,7 @@ from lipread.places import default_cache
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("lipread evaluate", description=__doc__)
     add = parser.add_argument
-    add("run", type=Path, metavar="RUN", help="a run's folder")
+    add("run", type=Path, metavar="RUN", help="a run's folder, or a sweep's")
     add("other", type=Path, nargs="?", metavar="OTHER_RUN", help="a run to compare it with")
     add("--manifest", type=Path, metavar="FILE", help="score these clips, not the run's own")
     add("--noise", metavar="SOURCE", help="to add to the sound: car, a recording, or a folder")
@@ -23,7 +23,25 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
     if (options.noise is None) != (options.snr is None):
         parser.error("--noise and --snr go together")
-    _evaluate(options)
+    (_tabulate if _is_sweep(options.run) else _evaluate)(options)
+
+
+def _is_sweep(folder: Path) -> bool:
+    return not (folder / "run.json").exists() and any(folder.glob("*/run.json"))
+
+
+def _tabulate(options: argparse.Namespace) -> None:
+    from lipread.errors import InputError
+    from lipread.sweeps import sweep_lines, sweep_rows
+
+    if any(
+        getattr(options, name, None) for name in ("other", "manifest", "noise", "picture", "report")
+    ):
+        raise InputError(
+            f"{options.run}: a sweep's folder gives only a table; name one of its runs"
+        )
+    rows = sweep_rows(sorted(file.parent for file in options.run.glob("*/run.json")))
+    print(json.dumps(rows, indent=1) if options.json else "\n".join(sweep_lines(rows)))
 
 
 def _evaluate(options: argparse.Namespace) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from unittest.mock import patch
 
 import hydra
@@ -10,6 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from lipread.errors import InputError
+from lipread.launching import Failure, attempted, reporting
 from lipread.places import RUNS
 
 
@@ -20,16 +22,17 @@ def main(arguments: list[str]) -> None:
     # Hydra reads sys.argv, and prints errors in its own way unless it is told to raise them.
     with patch("sys.argv", [sys.argv[0], *arguments]), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
         try:
-            _job()
+            with reporting():
+                _job()
         except (HydraException, OmegaConfBaseException) as error:
             raise InputError(_in_one_line(error)) from None
 
 
 @hydra.main("pkg://lipread.configs", "train", version_base="1.3")
-def _job(config: DictConfig) -> None:
+def _job(config: DictConfig) -> Path | Failure:
     from lipread.jobs import run_job  # after the help, which need not wait for torch
 
-    run_job(config)
+    return attempted(lambda: run_job(config))
 
 
 def _in_one_line(error: Exception) -> str:

@@ -27,6 +27,7 @@ class Appearance(Features):
     """Descriptors less their mean over the clip, so that motion is left and looks go."""
 
     kind = "pictures"
+    shares_fit = True
 
     def __init__(
         self,

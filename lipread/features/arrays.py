@@ -20,6 +20,7 @@ class Arrays(Features):
     """`.npy` files of frames × features, in any units."""
 
     kind = "array"
+    shares_fit = True
 
     def __init__(self, rate: float, components: int, dimensions: int) -> None:
         super().__init__()

@@ -17,6 +17,7 @@ class Features(nn.Module, ABC):
     """
 
     kind: ClassVar[Kind]
+    shares_fit: ClassVar[bool] = False  # whether `fit` adds up its sums over `group_of(batches)`
 
     @property
     def beside(self) -> "Features | None":

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lipread.batches import Batch
+from lipread.batches import Batch, group_of
 from lipread.corpora import Clip
 from lipread.features.base import Features
 from lipread.features.projections import PrincipalComponents, with_left_deltas
@@ -26,6 +26,7 @@ class Contours(Features):
     """`shape` components and the scale, then `intensity` components, and the deltas of all."""
 
     kind = "pictures"
+    shares_fit = True
 
     def __init__(self, shape: int, intensity: int, relative: bool, lip_model: str | None) -> None:
         super().__init__()
@@ -48,8 +49,9 @@ class Contours(Features):
         return Batch.of_views([(torch.from_numpy(x), torch.from_numpy(track.times).float())])
 
     def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
-        self.shape.fit(self._parts(batch)[0][batch.mask] for batch in batches)
-        self.intensity.fit(self._parts(batch)[2][batch.mask] for batch in batches)
+        group = group_of(batches)
+        self.shape.fit((self._parts(batch)[0][batch.mask] for batch in batches), group)
+        self.intensity.fit((self._parts(batch)[2][batch.mask] for batch in batches), group)
 
     def forward(self, batch: Batch) -> Batch:
         shapes, scales, profiles = self._parts(batch)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from lipread.batches import Batch
+from lipread.batches import Batch, group_of
 from lipread.corpora import Clip
 from lipread.features.base import Features
 from lipread.features.projections import PrincipalComponents, with_left_deltas
@@ -16,6 +16,7 @@ class Pixels(Features):
     """Principal components of 24 × 16 grey levels, and their deltas."""
 
     kind = "pictures"
+    shares_fit = True
 
     def __init__(self, components: int, region: str = "auto", lip_model: str | None = None) -> None:
         super().__init__()
@@ -32,7 +33,7 @@ class Pixels(Features):
         return Batch.of_views([(images.flatten(1), times)])
 
     def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
-        self.principal.fit(batch.x[batch.mask] for batch in batches)
+        self.principal.fit((batch.x[batch.mask] for batch in batches), group_of(batches))
 
     def forward(self, batch: Batch) -> Batch:
         return replace(batch, x=with_left_deltas(self.principal(batch.x)))

@@ -6,8 +6,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from lipread.batches import Batch
+from lipread.batches import Batch, group_of
 from lipread.errors import InputError
+from seqbatch.ranks import Group, copy_first, summed
 
 _DELTA_SECONDS = 1 / 25
 _SEGMENTS = 7  # a class of the discriminant is one of this many equal parts of one word
@@ -15,11 +16,12 @@ _RIDGE = 0.5  # added to the variance within classes, as a share of its mean
 
 
 class Scatter:
-    """The running mean and covariance of rows."""
+    """The running mean and covariance of rows, which the ranks of a `group` may share."""
 
-    def __init__(self, first: Tensor) -> None:
+    def __init__(self, first: Tensor, group: Group = None) -> None:
         # Sums about one of the rows lose no digits to a large offset, and stay 0 for a constant.
-        self.origin, self.count = first[0].clone(), 0
+        self.origin, self.count, self.group = first[0].clone(), 0, group
+        copy_first(self.origin, group)
         self.total = torch.zeros_like(self.origin, dtype=torch.float64)
         self.square = torch.outer(self.total, self.total)
 
@@ -28,6 +30,12 @@ class Scatter:
         self.count += len(rows)
         self.total += rows.sum(0)
         self.square += rows.T @ rows
+
+    def finish(self) -> None:
+        """Take in the other ranks' rows."""
+        sums = torch.tensor(self.count), self.total, self.square
+        count, self.total, self.square = summed(sums, self.group)
+        self.count = int(count)
 
     def mean(self) -> Tensor:
         return self.origin + self.total / self.count
@@ -61,13 +69,14 @@ class PrincipalComponents(Affine):
         super().__init__()
         self.count, self.standardise = count, standardise
 
-    def fit(self, chunks: Iterable[Tensor]) -> None:
+    def fit(self, chunks: Iterable[Tensor], group: Group = None) -> None:
         """Learn from `(rows, features)` tensors."""
         scatter = None
         for rows in chunks:
-            scatter = scatter or Scatter(rows)
+            scatter = scatter or Scatter(rows, group)
             scatter.add(rows)
         assert scatter is not None
+        scatter.finish()
         covariance = scatter.covariance()
         variances = covariance.diagonal()
         if not variances.max() > 0:
@@ -90,9 +99,10 @@ class Discriminant(nn.Module):
         self.principal, self.projection = PrincipalComponents(components, standardise), Affine()
 
     def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
-        self.principal.fit(batch.x[batch.mask] for batch in batches)
+        group = group_of(batches)
+        self.principal.fit((batch.x[batch.mask] for batch in batches), group)
         origin = self.principal.matrix.new_zeros(1, 2 * self.principal.matrix.shape[1])
-        scatter, classes = Scatter(origin.float()), len(words) * _SEGMENTS
+        scatter, classes = Scatter(origin.float(), group), len(words) * _SEGMENTS
         sums, counts = origin.repeat(classes, 1), origin.new_zeros(classes)
         for batch in batches:
             if not set(batch.labels) <= set(words):  # transcripts, which mark no classes
@@ -104,6 +114,8 @@ class Discriminant(nn.Module):
             scatter.add(rows)
             sums.index_put_((members,), rows.double(), accumulate=True)
             counts += members.bincount(minlength=classes)
+        scatter.finish()
+        sums, counts = summed((sums, counts), group)
 
         offsets = sums / counts.clamp(min=1)[:, None] - scatter.mean()
         between = offsets.T @ (offsets * counts[:, None]) / scatter.count

@@ -32,6 +32,7 @@ class Sound(Features):
     """
 
     kind = "sound"
+    shares_fit = True
 
     def __init__(self, values: int, dimensions: int) -> None:
         super().__init__()

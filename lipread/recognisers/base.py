@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,8 @@ Scores = dict[str, float]  # of the labels that a clip may have; the highest is 
 
 class Recogniser(nn.Module, ABC):
     """Scores sequences of `width` features against `words`. Subclasses add their own settings."""
+
+    shares_fit: ClassVar[bool] = False  # whether `fit` adds up its sums over `group_of(batches)`
 
     def __init__(self, width: int, words: list[str]) -> None:
         super().__init__()

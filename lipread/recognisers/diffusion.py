@@ -7,13 +7,16 @@ import torch
 from torch import Tensor
 
 import diffnet
-from lipread.batches import Batch
+from lipread.batches import Batch, group_of
 from lipread.recognisers.base import Recogniser
 from lipread.settings import at_least
+from seqbatch.ranks import summed
 
 
 class PaperNetworks(Recogniser):
     """The first paper's networks, fitted by eq. 18. It takes any two frames to be 1/30 s apart."""
+
+    shares_fit = True
 
     def __init__(
         self, width: int, words: list[str], paths: int, hidden: int, prior: float, rounds: int
@@ -33,12 +36,13 @@ class PaperNetworks(Recogniser):
                 labels = batch.targets(self.words)
                 yield from self.bank.by_class(batch.x, labels, batch.lengths, self.times(batch))
 
-        frames = sum(int(batch.lengths.sum()) for batch in batches)
+        (_, frames), group = _size(batches), group_of(batches)
         networks, paths = self.bank.networks, self.bank.paths
-        return [
-            float(diffnet.em_round(networks, dealt(), paths, self.prior, generator).sum()) / frames
+        objectives = [
+            diffnet.em_round(networks, dealt(), paths, self.prior, generator, group=group)
             for _ in range(self.rounds)
         ]
+        return [float(objective.sum()) / frames for objective in objectives]
 
     def forward(self, batch: Batch) -> Tensor:
         # Each view gets paths of its own, so that their mean has less sampling error.
@@ -102,10 +106,17 @@ class ClockedNetworks(PaperNetworks):
 
     @torch.no_grad()
     def fit(self, batches: Iterable[Batch], generator: torch.Generator) -> list[float]:
-        span = max(1.0, float(torch.cat([batch.lengths for batch in batches]).float().mean()) - 1)
+        sequences, frames = _size(batches)
+        span = max(1.0, frames / sequences - 1)
         networks = self.bank.networks
         self.span.fill_(span)
         networks.weight.zero_()
         networks.bias[:, : networks.hidden] = self.rise / span
         networks.hidden_dispersion.fill_(self.rise * self.jitter / math.sqrt(span))
         return super().fit(batches, generator)
+
+
+def _size(batches: Iterable[Batch]) -> list[int]:
+    """How many sequences and frames there are, on all the ranks."""
+    sizes = torch.tensor([(len(batch.lengths), int(batch.lengths.sum())) for batch in batches])
+    return summed(sizes.sum(0), group_of(batches)).tolist()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 import hmm
-from lipread.batches import Batch, Stream
+from lipread.batches import Batch, Stream, group_of
 from lipread.errors import InputError
 from lipread.recognisers.base import Recogniser
 from lipread.settings import at_least
@@ -40,6 +40,8 @@ class _Words(Recogniser):
 
 class GaussianWords(_Words):
     """Gaussian mixtures over the part of each frame that the one before does not predict."""
+
+    shares_fit = True
 
     def __init__(
         self,
@@ -76,7 +78,9 @@ class GaussianWords(_Words):
             for batch in batches:
                 yield self.residuals(batch), None, batch.targets(self.words)
 
-        self.models.fit_stream(Stream(pieces), iterations=self.rounds, tolerance=0.0)
+        self.models.fit_stream(
+            Stream(pieces), iterations=self.rounds, tolerance=0.0, group=group_of(batches)
+        )
         return self.models.history.mean(1).tolist()
 
     def forward(self, batch: Batch) -> Tensor:

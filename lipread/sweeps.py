@@ -1,0 +1,46 @@
+"""The runs of a sweep, as one table."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from lipread.reports.files import write_results
+from lipread.reports.metrics import connected
+from lipread.runs import Run
+from lipread.storage import read_json
+from lipread.training import saved_predictions
+
+Row = dict[str, Any]
+
+
+def sweep_rows(folders: Iterable[Path]) -> list[Row]:
+    """Each run's settings and unfinished folds, with its metrics once there are none."""
+    rows = []
+    for run in map(Run.open, folders):
+        left, file = run.unfinished(), run.folder / "metrics.json"
+        if not left and not file.exists():
+            # On a network's disk, the last two jobs may each miss that the other has finished.
+            write_results(run, saved_predictions(run))
+        row = {"run": str(run.folder), "settings": run.settings, "unfinished": left}
+        rows.append(row | ({} if left else read_json(file)))
+    return rows
+
+
+def sweep_lines(rows: Sequence[Row]) -> list[str]:
+    names = [Path(row["run"]).name for row in rows]
+    width = max(map(len, names))
+    lines = [f"{name:{width}}  {_figure(row)}" for name, row in zip(names, rows, strict=True)]
+    return [f"{'Run':{width}}  Result (95% interval)", *lines]
+
+
+def _figure(row: Row) -> str:
+    if row["unfinished"]:
+        return f"unfinished: fold={','.join(map(str, row['unfinished']))}"
+    if not row["clips"]:
+        return "trained, with nothing left out to test on"
+    if connected(row):
+        name, share, ends = "word error", row["word_error_rate"], row["word_error_interval"]
+    else:
+        name, share, ends = "accuracy", row["accuracy"], row["interval"]
+    clips = f"{row['clips']} {'synthetic ' * row['synthetic']}clips"
+    return f"{name} {share:6.1%} ({ends[0]:.1%} to {ends[1]:.1%}) on {clips}"
