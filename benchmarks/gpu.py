@@ -13,7 +13,7 @@ COMMANDS = [
     ["pytest", "-q", "-m", "cuda"],
     ["benchmarks.diffusion", "--device", "cuda"],
     ["benchmarks.hmm", "--device", "cuda"],
-    ["benchmarks.manifold", "--device", "cuda"],
+    ["benchmarks.manifold_speed", "--device", "cuda"],
 ]
 
 

@@ -64,7 +64,8 @@ def timeline_of(data: Sequences, missing: Tensor | None, max_step: float | None)
     *shape, frames, observed = x.shape
     lengths = torch.full(shape, frames, device=x.device) if data.lengths is None else data.lengths
     present = frame_mask(lengths.expand(shape), frames)
-    known = present[..., None].expand_as(x) if missing is None else present[..., None] & ~missing
+    known = present[..., None].expand_as(x)
+    known = known if missing is None else known & ~missing
 
     intervals = intervals[..., 0]
     counts = steps_for(intervals[..., :-1].where(present[..., 1:], 0), max_step)

@@ -198,6 +198,7 @@ def test_the_first_of_a_ragged_batch_is_as_it_is_alone(lengths, max_step):
     x[0, n:] = torch.nan
     batch, alone = (x, torch.tensor(lengths), times), (x[:1, :n], None, times[:1, :n])
     assert_close(pf(*batch, generator=seeded())[:1], pf(*alone, generator=seeded()))
+    assert pf.forecast(*batch, ahead=2).mean.shape == (len(lengths), 2, 5)
     for method in (pf.filter, pf.smooth):
         found = method(*batch, generator=seeded()).mean
         assert_close(found[:1, :n], method(*alone, generator=seeded()).mean[:, :n])

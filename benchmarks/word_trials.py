@@ -1,0 +1,97 @@
+"""One fold's answers from many recognisers, which share the work of fitting its features."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+
+from benchmarks.word_baselines import BidirectionalGRU, KernelRidge
+from lipread.batches import Batch, Stream, merged
+from lipread.corpora import Clip
+from lipread.features import FeatureCache, Features, build_features
+from lipread.recognisers import Recogniser, Scores, build_recogniser
+from lipread.regions import Mouths, Regions
+
+BASELINES = {"gru": BidirectionalGRU, "kernel_ridge": KernelRidge}
+
+
+def defaults(group: str, name: str) -> dict[str, Any]:
+    settings = yaml.safe_load((files("lipread.configs") / group / f"{name}.yaml").read_bytes())
+    return settings.get(group, settings)
+
+
+@dataclass
+class Dropping:
+    """Stands in for `Mouths`, and loses a random half of each clip's frames."""
+
+    mouths: Mouths
+    refill: bool  # with pictures interpolated at the lost times
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.mouths, name)
+
+    def regions(self, clip: Clip, height: int, width: int) -> Regions:
+        whole = self.mouths.regions(clip, height, width)
+        count, chance = len(whole.times), torch.Generator().manual_seed(int(clip.digest[-8:], 16))
+        kept = torch.randperm(count, generator=chance)[: (count + 1) // 2].sort().values
+        images, aspects, times = (part[kept] for part in whole)
+        if not self.refill:
+            return Regions(images, aspects, times)
+        left = Batch.of_views([(torch.cat([images.flatten(1), aspects[:, None]], 1), times)])
+        wanted = whole.times[kept[0] : kept[-1] + 1] - times[0]
+        filled = left.at(wanted[None])[0]
+        return Regions(filled[:, :-1].unflatten(1, (height, width)), filled[:, -1], wanted)
+
+
+@dataclass
+class Trial:
+    settings: dict[str, Any]  # of the features
+    train: Sequence[Clip]
+    test: Sequence[Clip]
+    cache: Path
+    _made: dict[str, list[Batch]] = field(default_factory=dict)
+
+    @cached_property
+    def words(self) -> list[str]:
+        return sorted({clip.label for clip in self.train})
+
+    @cached_property
+    def fitted(self) -> tuple[Features, list[Batch]]:
+        features = build_features(self.settings)
+        measured = Stream(lambda: FeatureCache(features, self.cache).batches(self.train))
+        features.fit(measured, self.words)
+        return features.eval(), list(merged(map(features, measured), 1 << 24))
+
+    def recogniser(self, settings: dict[str, Any], seed: int) -> Recogniser:
+        torch.manual_seed(seed)
+        batches, name = self.fitted[1], settings["name"]
+        arguments = batches[0].x.shape[2], self.words
+        model = (
+            BASELINES[name](*arguments)
+            if name in BASELINES
+            else build_recogniser(settings, *arguments)
+        )
+        model.fit(batches, torch.Generator().manual_seed(seed))
+        return model.eval()
+
+    @torch.no_grad()
+    def scores(self, model: Recogniser, frames: str = "all") -> list[Scores]:
+        """`frames` is "all", "dropped" or "refilled"."""
+        return [scores for batch in self._tests(frames) for scores in model.read(batch)]
+
+    def _tests(self, frames: str) -> list[Batch]:
+        if frames not in self._made:
+            features, cache = self.fitted[0], self.cache if frames == "all" else None
+            if frames != "all":
+                features = copy.deepcopy(features)
+                features.mouths = Dropping(features.mouths, refill=frames == "refilled")
+            self._made[frames] = list(
+                map(features, FeatureCache(features, cache).batches(self.test))
+            )
+        return self._made[frames]
