@@ -1,0 +1,87 @@
+"""Sweeps through Hydra's launchers."""
+
+import json
+import shlex
+import subprocess
+import sys
+
+import pytest
+from joblib.externals.loky.process_executor import TerminatedWorkerError
+from support.kernels import ROOT
+from support.runs import array_manifest, command, evaluate, refusal, train
+
+from lipread import training
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    return array_manifest(tmp_path / "José clips (1)", speakers="ab", noise=2)
+
+
+@pytest.mark.parametrize(
+    "launcher", [["joblib", "hydra.launcher.n_jobs=2"], ["submitit_local"]], ids=lambda o: o[0]
+)
+def test_a_launchers_jobs_merge_into_one_run_though_one_fails(manifest, tmp_path, launcher):
+    name, *options = launcher
+    arguments = ["data=manifest", f"data.root='{manifest}'", "run_dir=sweep", "model=hmm"]
+    arguments += ["fold=9,0,1", f"hydra/launcher={name}", *options, "--multirun"]
+    done = subprocess.run(
+        [sys.executable, ROOT / "train.py", *arguments],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1
+    assert "Traceback" not in done.stderr
+    failure, last = done.stderr.splitlines()[-2:]
+    assert failure.startswith("failed: fold=9: this run has folds 0 to 1; to run it again: ")
+    assert last == "error: 1 of 3 jobs failed"
+    expected = train(manifest, tmp_path / "alone", "model=hmm")
+    assert f"{expected['accuracy']:.1%}" in done.stdout
+    (merged,) = tmp_path.glob("sweep/*/metrics.json")
+    assert json.loads(merged.read_text()) == expected
+
+
+def test_a_failed_job_runs_again_alone(manifest, tmp_path, monkeypatch, capsys):
+    sweep, train_fold = tmp_path / "sweep", training._train_fold
+
+    def flaky(run, number, *arguments):
+        if (run.settings["seed"], number) == (1, 0):
+            raise MemoryError("no room\nat all")
+        train_fold(run, number, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(training, "_train_fold", flaky)
+        stop = refusal(train, manifest, sweep, "seed=1,2", "fold=0,1", "--multirun")
+    assert stop == "error: 1 of 4 jobs failed"
+    assert [row["unfinished"] for row in evaluate(sweep)] == [[0], []]
+    assert "unfinished: fold=0" in command("evaluate", sweep)
+
+    cause, again = capsys.readouterr().err.splitlines()[-1].split("; to run it again: ")
+    assert cause == "failed: MemoryError: no room"
+    before = {path: path.stat().st_mtime_ns for path in sweep.glob("*/folds/*/*")}
+    command(*shlex.split(again)[1:])
+    assert all(path.stat().st_mtime_ns == then for path, then in before.items())
+    assert train(manifest, tmp_path / "alone", "seed=1").items() <= evaluate(sweep)[0].items()
+
+
+def test_a_sweeps_folder_is_one_table(manifest, tmp_path):
+    sweep = tmp_path / "sweep"
+    train(manifest, sweep, "model=diffnet,hmm", "--multirun")
+    rows = evaluate(sweep)
+    assert [row["settings"]["model"]["name"] for row in rows] == ["diffnet", "hmm"]
+    for row, line in zip(rows, command("evaluate", sweep).splitlines()[1:], strict=True):
+        assert f"{evaluate(row['run'])['accuracy']:.1%}" in line
+    assert "name one of its runs" in refusal(evaluate, sweep, "--manifest", manifest)
+
+    next(sweep.glob("*/metrics.json")).unlink()  # as if no job knew that it was the last
+    assert evaluate(sweep) == rows
+
+
+def test_a_job_that_is_killed_gives_one_line(manifest, tmp_path, monkeypatch):
+    def killed(*_):
+        raise TerminatedWorkerError("A worker was terminated.\nMore advice.")
+
+    monkeypatch.setattr("joblib.Parallel.__call__", killed)
+    stop = refusal(train, manifest, tmp_path / "sweep", "hydra/launcher=joblib", "--multirun")
+    assert "lost a job (TerminatedWorkerError: A worker was terminated.)" in stop
