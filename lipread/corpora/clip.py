@@ -18,6 +18,8 @@ SOUND_SUFFIXES = frozenset(
     {".aac", ".aif", ".aiff", ".au", ".caf", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus"}
     | {".sph", ".wav", ".wma"}
 )
+# Word processors curl apostrophes, and pasted text brings spaces and hyphens that do not show.
+_PLAIN = str.maketrans("‘’", "''", "\u00ad\u200b\u2060\ufeff")
 
 
 @dataclass(frozen=True)
@@ -61,5 +63,5 @@ def content_digest(files: Iterable[Path]) -> str:
 
 
 def tidy(name: str) -> str:
-    """A speaker or a label with single spaces, and accents composed as macOS may not have them."""
-    return " ".join(unicodedata.normalize("NFC", name).split())
+    """A speaker or a label, the same however its spaces, accents and apostrophes were typed."""
+    return " ".join(unicodedata.normalize("NFC", name).translate(_PLAIN).split())

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -12,6 +13,7 @@ from lipread.errors import InputError
 MAX_BYTES = 256 * 2**20
 _REQUIRED, _OPTIONAL = ("path", "speaker", "label"), ("split", "sound_path")
 _TITLE_ROWS = 50  # how far down the header may be
+_CONTROL = re.compile(r"[\x00-\x08\n-\x1f\x7f]")
 
 
 def read_manifest(file: Path) -> list[Clip]:
@@ -29,7 +31,7 @@ def read_manifest(file: Path) -> list[Clip]:
 def _records(file: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
     """The line number and the cells, by column, of each row below the header."""
     for delimiter in ",;\t|":
-        rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        rows = csv.reader(io.StringIO(text + "\n\n"), delimiter=delimiter, skipinitialspace=True)
         headers = ([cell.strip().lower() for cell in row] for row in islice(rows, _TITLE_ROWS))
         if header := next((cells for cells in headers if set(_REQUIRED) <= set(cells)), None):
             break
@@ -38,20 +40,28 @@ def _records(file: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
     if repeated := [name for name in (*_REQUIRED, *_OPTIONAL) if header.count(name) > 1]:
         raise InputError(f"{file}: two columns are called {repeated[0]}")
 
+    row: list[str] = []
+    end = rows.line_num
     for row in rows:
-        cells = [cell.strip() for cell in row]
+        line, end, cells = end + 1, rows.line_num, [cell.strip() for cell in row]
         if any(cells[len(header) :]):
             raise InputError(
-                f"{file}, line {rows.line_num}: more cells than the header has; "
+                f"{file}, line {line}: more cells than the header has; "
                 f"put quotes around text that holds {delimiter!r}"
             )
         if any(cells) and [cell.lower() for cell in cells] != header:
-            yield rows.line_num, dict(zip(header, cells, strict=False))
+            yield line, dict(zip(header, cells, strict=False))
+    if row:  # it has swallowed the empty line at the end, and so every row below it
+        raise InputError(f"{file}, line {line}: a quote is opened and never closed")
 
 
 def _clip(file: Path, line: int, cells: dict[str, str]) -> Clip:
     if empty := [name for name in _REQUIRED if not cells.get(name)]:
         raise InputError(f"{file}, line {line}: the {empty[0]} is empty")
+    for name in (*_REQUIRED, *_OPTIONAL):
+        if found := _CONTROL.search(cells.get(name, "")):
+            cause = "a line break; is a quote left open?" if found[0] == "\n" else repr(found[0])
+            raise InputError(f"{file}, line {line}: the {name} holds {cause}")
 
     def located(column: str) -> Path:
         return file.parent / Path(cells[column].replace("\\", "/")).expanduser()

@@ -51,6 +51,9 @@ def test_speakers_and_labels_stay_text(manifest):
         "My clips; May 2026\n\n" + CLEAN,
         CLEAN.replace("/", "\\"),
         CLEAN.replace("é", "e\u0301"),
+        CLEAN.replace("no", "no\u200b"),
+        CLEAN.replace("label", "label,notes").replace("no\n", 'no,"two\nlines, or more"\n'),
+        CLEAN.rstrip(),
     ],
 )
 def test_a_manifest_as_people_save_it_is_the_clean_one(manifest, text):
@@ -65,6 +68,9 @@ def test_a_manifest_as_people_save_it_is_the_clean_one(manifest, text):
         (CLEAN.splitlines()[0], "found no clips"),
         (CLEAN.replace("null", ""), "line 4: the label is empty"),
         (CLEAN.replace("null", "yes, please"), "line 4: more cells"),
+        (CLEAN.replace("NA", '"NA'), "line 3: the label .* quote left open"),
+        (CLEAN.replace("label", "label,notes").replace("NA", 'NA,"dark'), "line 3: a quote"),
+        (CLEAN.replace("NA", "\x1b[32mNA"), "line 3: the label holds"),
         (CLEAN.replace("label", "label,label"), "two columns"),
         (CLEAN + "sub/0.npy,2,no\n", "same clip under two speakers"),
         (CLEAN + "sub/0.npy,01,yes\n", "same clip under two labels"),
@@ -74,6 +80,11 @@ def test_a_manifest_as_people_save_it_is_the_clean_one(manifest, text):
 def test_a_bad_manifest_is_refused(manifest, text, message):
     with pytest.raises(InputError, match=message):
         manifest(text)
+
+
+def test_a_curled_apostrophe_makes_no_new_word(manifest):
+    clips = manifest(CLEAN.replace("no", "don't").replace("NA", "don’t"))
+    assert clips[0].label == clips[1].label == "don't"
 
 
 def test_another_encoding_is_refused_by_name(manifest):
