@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from diffnet.likelihood import log_density
 from diffnet.network import DiffusionNetwork, Lengths, Observations, Scores, Times
@@ -15,10 +14,9 @@ from diffnet.particles.fused import run_filter
 from diffnet.particles.history import Belief, History, belief, smoothed_weights
 from diffnet.particles.streaming import Stream, check_first_frame
 from diffnet.particles.swarm import Swarm, run_swarm
-from diffnet.particles.timeline import Timeline, timeline_of
+from diffnet.particles.timeline import Timeline, extended, timeline_of
 from diffnet.process import Process
 from diffnet.steps import Sequences
-from seqbatch import frame_mask
 
 Missing = Bool[Tensor, "..."] | None
 
@@ -84,12 +82,7 @@ class ParticleFilter(nn.Module):
         """Each state, given the frames up to it."""
         with self.model.full_precision():
             history, line = self._history(x, lengths, times, missing, self._draw(generator, False))
-            return Belief(
-                *(
-                    line.at_frames(part)
-                    for part in belief(history.states, history.log_weights.exp())
-                )
-            )
+            return Belief(*map(line.at_frames, belief(history.states, history.log_weights.exp())))
 
     @torch.no_grad()
     def smooth(
@@ -98,11 +91,10 @@ class ParticleFilter(nn.Module):
     ) -> Belief:  # fmt: skip
         """Each state, given the whole sequence. It costs paths² a step."""
         with self.model.full_precision():
-            history, line = self._history(
-                x, lengths, times, missing, self._draw(generator, self.guided)
-            )
+            draw = self._draw(generator, self.guided)
+            history, line = self._history(x, lengths, times, missing, draw)
             weights = smoothed_weights(self.model, history, line)
-            return Belief(*(line.at_frames(part) for part in belief(history.states, weights)))
+            return Belief(*map(line.at_frames, belief(history.states, weights)))
 
     @torch.no_grad()
     def most_likely_path(
@@ -113,12 +105,10 @@ class ParticleFilter(nn.Module):
         if not self.model.learns_hidden_drift:
             raise ValueError("this hidden dispersion has low rank, so paths have no density")
         with self.model.full_precision():
-            history, line = self._history(
-                x, lengths, times, missing, self._draw(generator, self.guided)
-            )
-            return line.at_frames(
-                climb(self.model, best_particles(self.model, history, line), line)
-            )
+            draw = self._draw(generator, self.guided)
+            history, line = self._history(x, lengths, times, missing, draw)
+            start = best_particles(self.model, history, line)
+            return line.at_frames(climb(self.model, start, line))
 
     @torch.no_grad()
     def forecast(
@@ -127,21 +117,14 @@ class ParticleFilter(nn.Module):
         generator: torch.Generator | None = None,
     ) -> Belief:  # fmt: skip
         """The `ahead` frames after each sequence's last one, `interval` apart, or else `dt`."""
-        data, frames = self._data(x, lengths, times, missing), x.shape[-2]
-        lengths = (
-            data.x.new_full(x.shape[-3:-2], frames, dtype=torch.int64)
-            if data.lengths is None
-            else data.lengths
-        )
-        past, room = frame_mask(lengths, frames + ahead)[..., None], (0, 0, 0, ahead)
-        gaps = pad(data.intervals.double(), room).where(past[..., 1:, :], interval or self.model.dt)
-        unseen = ~past if missing is None else ~past | pad(missing.expand_as(x), room)
-        clock = pad(gaps[..., 0].cumsum(-1), (1, 0))
-        whole = self.filter(pad(data.x, room), lengths + ahead, clock, unseen, generator=generator)
-        index = (lengths[..., None] + torch.arange(ahead, device=x.device)).expand(
-            *whole.mean.shape[:-2], -1
-        )
-        return Belief(*(part.take_along_dim(index[..., None], -2) for part in whole))
+        if ahead < 1 or not (interval is None or interval > 0):
+            raise ValueError("ahead and interval must be positive")
+        data = self._data(x, lengths, times, missing)
+        x, lengths, times, missing = extended(data, missing, ahead, interval or self.model.dt)
+        whole = self.filter(x, lengths, times, missing, generator=generator)
+        frames = lengths[..., None] + torch.arange(-ahead, 0, device=x.device)
+        index = frames.expand(*whole.mean.shape[:-2], -1)[..., None]
+        return Belief(*(part.take_along_dim(index, -2) for part in whole))
 
     def stream(self, generator: torch.Generator | None = None) -> Stream:
         """A filter that takes one frame at a time."""

@@ -12,7 +12,7 @@ import numpy as np
 from torch import Tensor
 
 from diffnet.kernels import Recursion, Rollout, cpu_noise
-from diffnet.kernels.cpu_block import Block, Matrices, Sums, add_moments, run_block
+from diffnet.kernels.cpu_block import STEPS_A_PRODUCT, Block, Matrices, Sums, add_moments, run_block
 from seqbatch.kernels.lanewise import store_first
 from seqbatch.kernels.simd import LANES, ROWS, load, round_up
 from seqbatch.kernels.threads import borrowing_kernel, inline, kernel, run_in_chunks
@@ -93,10 +93,12 @@ def _allocate(drive: Any, dispersion: Any, paths: int, moments: bool) -> Any:
     columns = round_up((rows - 1) * pack * sources + noise_width, LANES)
     draws = _zeros(1, round_up(length + 1, 4), columns, drive)[0]
     strides = draws.strides[0], pack * sources * drive.itemsize, drive.itemsize
+    z = _zeros(length, rows, width, drive)
     block = Block(
         pack, hidden, sources, draws,
         np.lib.stride_tricks.as_strided(draws, (length, rows, pack * sources), strides),
-        _zeros(length, rows, width, drive), _zeros(3, rows, width, drive),
+        z, z.reshape(length * rows, width), _zeros(1, STEPS_A_PRODUCT * rows, width, drive)[0],
+        _zeros(1, STEPS_A_PRODUCT * rows, noise_width, drive)[0], _zeros(2, rows, width, drive),
         _zeros(1, rows, noise_width, drive)[0], _zeros(1, 2, width, drive)[0],
         np.empty(rows * pack),
     )  # fmt: skip

@@ -9,6 +9,7 @@ from seqbatch.kernels.lanewise import broadcast, full_like, load_first, store_fi
 from seqbatch.kernels.simd import LANES, ROWS, load, product, store, zero_like
 from seqbatch.kernels.threads import borrowing_kernel, inline
 
+STEPS_A_PRODUCT = 10  # steps whose moments are one matrix product
 _STEPS_A_SUM = 32  # steps summed in the working precision before they join a float64 total
 
 
@@ -19,7 +20,10 @@ class Block(NamedTuple):
     draws: Any  # (steps, columns): ε as the generator writes it
     noise: Any  # (steps, rows, pack · sources): the same memory
     z: Any  # (steps, rows, width)
-    work: Any  # (3, rows, width): space for each loop's own use
+    z_rows: Any  # (steps · rows, width): the same memory
+    weighted_z: Any  # (STEPS_A_PRODUCT · rows, width)
+    weighted_noise: Any  # (STEPS_A_PRODUCT · rows, noise width)
+    work: Any  # (2, rows, width): space for each loop's own use
     noise_shares: Any  # (rows, noise width)
     inputs: Any  # (2, width): a step's drive and evidence
     scores: Any  # (rows · pack,): log w
@@ -86,7 +90,7 @@ def _step(
     """The two lines of `Recursion`, for `ROWS` rows from `first` and `LANES` nodes from `j`."""
     decay, gain, spread, reach = step[0], step[1], step[2], step[3]
     drive, evidence = load(inputs, (0, j)), load(inputs, (1, j))
-    bent, pulled = _two_products(z, matrices.curvature, matrices.recurrent, first, j)
+    bent, pulled = _two_products(z, matrices.curvature, first, matrices.recurrent, first, j)
     if len(matrices.diagonal):
         scale = load(matrices.diagonal, (0, j))
         shaken = (
@@ -109,20 +113,28 @@ def add_moments(block: Any, sums: Any, shrink: float, weights: Any, table: Any) 
     """Shrink the sums, and add the block's paths to them."""
     for matrix in sums:
         _scale(matrix, shrink)
-    shares, weighted = block.work[0], block.work[2]
+    shares, rows = block.work[0], block.z.shape[1]
     _spread(weights, block.pack, block.hidden, shares)
     _spread(weights, block.pack, block.sources, block.noise_shares)
-    for t in range(len(table)):
-        z, noise, reach = block.z[t], block.noise[t], table[t, 3]
-        for j in range(0, z.shape[1], LANES):
-            for row in range(len(z)):
-                store(weighted, (row, j), load(shares, (row, j)) * load(z, (row, j)))
-        _add_mean(sums.activity, t, 1, shares, z)
-        _add_outer(sums.activity_square, reach * reach, z.T, weighted, block.pack * block.hidden)
-        if t + 1 < len(table):
-            push = table[t, 1] / table[t, 2]
-            _add_mean(sums.noise, t, push, block.noise_shares, noise)
-            _add_outer(sums.noise_activity, push, noise.T, weighted, noise.shape[1])
+    for first in range(0, len(table), STEPS_A_PRODUCT):
+        last = min(first + STEPS_A_PRODUCT, len(table))
+        for t in range(first, last):
+            at, reach = (t - first) * rows, table[t, 3]
+            push = table[t, 1] / table[t, 2] if t + 1 < len(table) else 0 * reach
+            _weigh(block.z[t], shares, sums.activity, t, 1, block.weighted_z, at, reach * reach)
+            _weigh(
+                block.noise[t],
+                block.noise_shares,
+                sums.noise,
+                t,
+                push,
+                block.weighted_noise,
+                at,
+                push,
+            )
+        z = block.z_rows[first * rows : last * rows]
+        _add_outer(sums.activity_square, block.weighted_z.T, z, block.pack * block.hidden)
+        _add_outer(sums.noise_activity, block.weighted_noise.T, z, block.pack * block.sources)
 
 
 @inline
@@ -145,21 +157,28 @@ def _spread(weights: Any, pack: int, size: int, out: Any) -> None:
 
 
 @inline
-def _add_mean(out: Any, t: int, factor: Any, shares: Any, values: Any) -> None:
-    for j in range(0, out.shape[1], LANES):
-        total = zero_like(out)
+def _weigh(
+    values: Any, shares: Any, means: Any, t: int, of_mean: Any, out: Any, at: int, of_out: Any
+) -> None:
+    """Add a step's weighted values to its mean, and keep them in `out` from row `at` on."""
+    for j in range(0, means.shape[1], LANES):
+        total = zero_like(means)
         for row in range(len(values)):
-            total = total + load(shares, (row, j)) * load(values, (row, j))
-        store(out, (t, j), load(out, (t, j)) + factor * total)
+            weighted = load(shares, (row, j)) * load(values, (row, j))
+            store(out, (at + row, j), of_out * weighted)
+            total = total + weighted
+        store(means, (t, j), load(means, (t, j)) + of_mean * total)
 
 
 @inline
-def _add_outer(out: Any, factor: Any, left: Any, right: Any, rows: int) -> None:
+def _add_outer(out: Any, left: Any, right: Any, rows: int) -> None:
     for j in range(0, out.shape[1], LANES):
-        for i in range(0, rows, ROWS):
-            tile = product(left, right, i, j, len(right))
+        for i in range(0, rows, 2 * ROWS):
+            upper, lower = _two_products(left, right, i, right, i + ROWS, j)
             for row in range(ROWS):
-                store(out, (i + row, j), load(out, (i + row, j)) + factor * tile[row])
+                above, below = (i + row, j), (i + ROWS + row, j)
+                store(out, above, load(out, above) + upper[row])
+                store(out, below, load(out, below) + lower[row])
 
 
 @inline
@@ -177,14 +196,21 @@ def _sigmoid(x: Any) -> Any:
 
 
 @inline
-def _two_products(a: Any, b: Any, c: Any, row: int, column: int) -> Any:
-    """`product(a, b)` and `product(a, c)` in one loop, whose eight sums hide each other's delay."""
+def _two_products(a: Any, b: Any, row: int, c: Any, other_row: int, column: int) -> Any:
+    """Two of `product`, with b and with c, in one loop whose eight sums hide each other's delay."""
     zero = zero_like(b)
     ab = ac = zero, zero, zero, zero
     for k in range(len(b)):
-        w, x = broadcast(a, (row, k)), broadcast(a, (row + 1, k))
-        y, z = broadcast(a, (row + 2, k)), broadcast(a, (row + 3, k))
-        u, v = load(b, (k, column)), load(c, (k, column))
-        ab = ab[0] + w * u, ab[1] + x * u, ab[2] + y * u, ab[3] + z * u
-        ac = ac[0] + w * v, ac[1] + x * v, ac[2] + y * v, ac[3] + z * v
+        ab = _add_column(ab, a, row, k, load(b, (k, column)))
+        ac = _add_column(ac, a, other_row, k, load(c, (k, column)))
     return ab, ac
+
+
+@inline
+def _add_column(total: Any, a: Any, row: int, k: int, lanes: Any) -> Any:
+    return (
+        total[0] + broadcast(a, (row, k)) * lanes,
+        total[1] + broadcast(a, (row + 1, k)) * lanes,
+        total[2] + broadcast(a, (row + 2, k)) * lanes,
+        total[3] + broadcast(a, (row + 3, k)) * lanes,
+    )

@@ -81,3 +81,16 @@ def timeline_of(data: Sequences, missing: Tensor | None, max_step: float | None)
         ((places + 1) * present).amax(-1),
         places,
     )
+
+
+def extended(
+    data: Sequences, missing: Tensor | None, ahead: int, interval: float
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The x, lengths, times and missing of sequences that go on for `ahead` missing frames."""
+    *_, batch, frames, _ = data.x.shape
+    whole = torch.full((batch,), frames, device=data.x.device)
+    lengths, room = whole if data.lengths is None else data.lengths, (0, 0, 0, ahead)
+    past = frame_mask(lengths, frames + ahead)[..., None]
+    gaps = pad(data.intervals.double(), room).where(past[..., 1:, :], interval)
+    unseen = ~past if missing is None else ~past | pad(missing.expand_as(data.x), room)
+    return pad(data.x, room), lengths + ahead, pad(gaps[..., 0].cumsum(-1), (1, 0)), unseen
