@@ -9,6 +9,7 @@ from lipread.errors import InputError, one_line
 COMMANDS = {
     "train": "train a recogniser, and test it on clips that it has not seen",
     "evaluate": "score a run again, on its own test clips or on others, or compare two runs",
+    "predict": "read the words in new clips",
     "track": "find the lips in a video",
     "train-lips": "train the tracker's lip model",
 }

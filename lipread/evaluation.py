@@ -1,17 +1,15 @@
 """Score a run's saved models again."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 
 import torch
 
 from lipread.corpora import Clip, checked, load_corpus
 from lipread.errors import InputError
 from lipread.reader import Reader
-from lipread.recognisers import Scores, best
+from lipread.recognisers import Scores, best, pooled
 from lipread.reports.metrics import Prediction
 from lipread.runs import Run
 from lipread.sound.noise import Noise
@@ -58,20 +56,6 @@ def score_others(
         Prediction.of(run, clip, best(pooled(several)), folds[0])
         for clip, several, folds in zip(clips, opinions, judges, strict=True)
     ]
-
-
-def pooled(opinions: Sequence[Scores]) -> Scores:
-    """Each label's mean over the models that scored it, with the labels most often scored first.
-
-    Models of sentences score only their own answer, so these tie at 0, and `best` takes the vote.
-    """
-    margins = defaultdict(list)
-    for scores in opinions:
-        top = max(scores.values())  # each model has its own units
-        for label, score in scores.items():
-            margins[label].append(score - top)
-    ranked = sorted(margins, key=lambda label: -len(margins[label]))
-    return {label: fmean(margins[label]) for label in ranked}
 
 
 def _check_unheard(run: Run, noise: Noise | None) -> None:

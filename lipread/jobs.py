@@ -1,6 +1,7 @@
 """From one Hydra job to a run."""
 
 import re
+import shlex
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, cast
@@ -14,10 +15,11 @@ from omegaconf import DictConfig, OmegaConf
 from lipread.corpora import Clip, load_corpus
 from lipread.devices import choose_device
 from lipread.errors import InputError
+from lipread.model_file import NAME
 from lipread.places import RUNS, default_cache
 from lipread.protocols import make_folds
 from lipread.ranks import by_first, joined, launched, own_device
-from lipread.reports.text import summary
+from lipread.reports.text import look_alikes, summary
 from lipread.runs import Run, corpus_digest, identity
 from lipread.settings import check_number, digest_of
 from lipread.terminal import note
@@ -44,7 +46,8 @@ def run_job(config: DictConfig) -> Path:
         run = by_first(lambda: _planned(plain, cache, device), group)
         metrics = train(run, cache, device, plain["fold"], group)
     if metrics and not sweeping:
-        print(*summary(metrics), f"The run is in {run.folder}", sep="\n")
+        print(*summary(metrics), *look_alikes(metrics), f"The run is in {run.folder}", sep="\n")
+        print(f"To read new clips: lipread predict {shlex.quote(str(run.folder / NAME))} CLIP")
     return run.folder
 
 

@@ -5,12 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, zip_longest
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from lipread.batches import Stream, merged, spooled
+from lipread.batches import Batch, Stream, merged, spooled
+from lipread.confidence import Opinion, norms_of
 from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.features import FeatureCache, Features, build_features
@@ -21,6 +23,7 @@ from seqbatch.ranks import Group
 
 MODEL_FORMAT = 1
 _BATCH_NUMBERS = 1 << 22
+_NORM_CLIPS = 60
 
 
 class Reader(nn.Module):
@@ -65,18 +68,35 @@ class Reader(nn.Module):
             batches = spooled(merged(map(features, measured), _BATCH_NUMBERS), file, group)
             curve = recogniser.fit(batches, generator)
         facts = {"features": settings["features"], "model": settings["model"], "curve": curve}
-        return cls(features, recogniser, facts | {"measured": sample.x.shape[2]}).eval()
+        reader = cls(features, recogniser, facts | {"measured": sample.x.shape[2]}).eval()
+        reader._take_norms(clips, cache)
+        return reader
 
-    @torch.no_grad()
     def forward(self, clips: Iterable[Clip], cache: Path | None = None) -> list[Scores]:
         """The labels that each clip may have, with their log-likelihoods for each frame."""
-        device = next(self.buffers()).device
         batches = FeatureCache(self.features, cache).batches(clips, self.facts["measured"])
-        return [
-            scores
-            for batch in batches
-            for scores in self.recogniser.read(self.features(batch.to(device)))
-        ]
+        return [scores for batch in batches for scores in self.scores(batch)]
+
+    @torch.no_grad()
+    def scores(self, measured: Batch) -> list[Scores]:
+        return self.recogniser.read(self.features(measured.to(next(self.buffers()).device)))
+
+    def opinion(self, scores: Scores) -> Opinion:
+        return Opinion.of(scores, self.facts.get("norms", {}))
+
+    def _take_norms(self, clips: Sequence[Clip], cache: Path) -> None:
+        """Note how some training clips score, and how long the longest word usually lasts."""
+        words = set(self.words)
+        sample = [clip for clip in _dealt(clips, None) if clip.label in words][:_NORM_CLIPS]
+        examples: list[tuple[str, Scores]] = []
+        seconds = defaultdict(list)
+        for batch in FeatureCache(self.features, cache).batches(sample):
+            originals = batch.rows(batch.views == 0)
+            examples += zip(originals.labels, self.scores(batch), strict=True)
+            for label, duration in zip(originals.labels, originals.durations, strict=True):
+                seconds[label].append(float(duration))
+        self.facts["norms"] = norms_of(self.words, examples, doubt=3 * (len(sample) < len(clips)))
+        self.facts["longest"] = max(map(median, seconds.values()), default=0.0)
 
     def save(self, path: Path) -> None:
         facts = self.facts | {"words": self.words, "width": self.recogniser.width}
@@ -84,7 +104,15 @@ class Reader(nn.Module):
 
     @classmethod
     def load(cls, path: Path) -> "Reader":
-        tensors, facts = read_tensors(path, "model", MODEL_FORMAT)
+        return cls.restored(path, *read_tensors(path, "model", MODEL_FORMAT))
+
+    @classmethod
+    def restored(
+        cls, path: Path, stored: Mapping[str, Tensor], facts: Mapping[str, Any], prefix: str = ""
+    ) -> "Reader":
+        """From the tensors of a file whose names are `prefix` and then a name with no slash."""
+        names = {name.removeprefix(prefix): name for name in stored if name.startswith(prefix)}
+        tensors = {own: stored[name] for own, name in names.items() if "/" not in own}
         try:
             features = build_features(facts["features"])
             for name, buffer in features.named_buffers():

@@ -31,6 +31,9 @@ class Regions(NamedTuple):
     aspects: Tensor  # (frames,): log(height / width) before resizing, which tight crops vary
     times: Tensor  # (frames,): seconds from the first frame
 
+    def cut(self, frames: slice) -> "Regions":
+        return Regions(*(part[frames] for part in self))
+
 
 def frames_of(clip: Clip) -> Iterator[Frame]:
     """The clip's grey frames, timed from the first."""
@@ -59,6 +62,8 @@ class Mouths:
         self.region = region
         self.path = SHIPPED_MODEL if lip_model is None else Path(str(lip_model)).expanduser()
         self.digest = hashlib.sha256(self.path.read_bytes()).hexdigest()
+        # A custom model is read at once, for its file may not last. The shipped one can wait.
+        self.tracker = None if lip_model is None else _tracker(self.path, self.digest)
 
     @property
     def recipe(self) -> dict[str, object]:
@@ -66,7 +71,7 @@ class Mouths:
 
     def track(self, clip: Clip) -> Track:
         try:
-            track = _tracker(self.path, self.digest)(frames_of(clip))
+            track = (self.tracker or _tracker(self.path, self.digest))(frames_of(clip))
         except NoMouthError as error:
             advice = "; if clips show just a mouth, train with features.region=frame"
             raise InputError(f"{clip.path}: {error}{advice * (self.region == 'auto')}") from None

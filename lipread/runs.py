@@ -17,7 +17,7 @@ from lipread.settings import digest_of
 from lipread.storage import check_format, read_json, write_bytes, write_json
 
 RUN_FORMAT = 1
-_OWN_NAMES = ("config.yaml", "folds", "metrics.json", "predictions.csv")
+_OWN_NAMES = ("config.yaml", "folds", "metrics.json", "model.safetensors", "predictions.csv")
 _LIBRARIES = ("diffnet", "torch", "numba", "numpy", "av", "hydra-core")
 
 

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from lipread.reports.files import write_results
 from lipread.reports.metrics import connected
 from lipread.runs import Run
 from lipread.storage import read_json
-from lipread.training import saved_predictions
+from lipread.training import finish
 
 Row = dict[str, Any]
 
@@ -20,7 +19,7 @@ def sweep_rows(folders: Iterable[Path]) -> list[Row]:
         left, file = run.unfinished(), run.folder / "metrics.json"
         if not left and not file.exists():
             # On a network's disk, the last two jobs may each miss that the other has finished.
-            write_results(run, saved_predictions(run))
+            finish(run)
         row = {"run": str(run.folder), "settings": run.settings, "unfinished": left}
         rows.append(row | ({} if left else read_json(file)))
     return rows

@@ -1,14 +1,18 @@
 """Train and test the folds of a run."""
 
+import math
 import random
 import time
 from collections import Counter
+from itertools import starmap
 from pathlib import Path
 
 import torch
 
+from lipread.confidence import Calibration, Opinion
 from lipread.errors import InputError
 from lipread.features import FeatureCache, build_features
+from lipread.model_file import NAME, write_model
 from lipread.ranks import by_all, by_first, from_each, rank_in, share
 from lipread.reader import Reader
 from lipread.recognisers import Recogniser, best, build_recogniser
@@ -20,6 +24,8 @@ from lipread.storage import read_json, write_json
 from lipread.terminal import note, shown
 from seqbatch.kernels import kernel_name
 from seqbatch.ranks import Group
+
+_MOST_POOLED = 5
 
 
 def train(
@@ -53,7 +59,23 @@ def train(
         note(f"Resuming: {len(run.folds) - len(left)} of {len(run.folds)} folds are done.")
     for fold in shown(left, "Training"):
         _train_fold(run, fold, cache, device, group)
-    return None if not first or run.unfinished() else write_results(run, saved_predictions(run))
+    return None if not first or run.unfinished() else finish(run)
+
+
+def finish(run: Run) -> Metrics:
+    """Write the model for use, and then the results, of a run whose folds are all trained."""
+    held_out = []
+    for number, fold in enumerate(run.folds):
+        known = run.vocabulary(fold.train(run.clips))
+        opinions = read_json(run.result_file(number)).get("opinions", [])
+        labels = (run.clips[place].label for place in fold.test)
+        pairs = zip(labels, starmap(Opinion, opinions), strict=False)
+        held_out += [(label, opinion) for label, opinion in pairs if label in known]
+    # A fold that tests nothing was trained on everything. Failing that, a few folds pool.
+    folds = [number for number, fold in enumerate(run.folds) if not fold.test]
+    folds = folds or [*range(0, len(run.folds), math.ceil(len(run.folds) / _MOST_POOLED))]
+    write_model(run.folder / NAME, [*map(run.model_file, folds)], Calibration.fit(held_out))
+    return write_results(run, saved_predictions(run))
 
 
 def saved_predictions(run: Run) -> list[Prediction]:
@@ -101,7 +123,8 @@ def _train_fold(run: Run, number: int, cache: Path, device: torch.device, group:
     seed = int(digest_of([run.settings["seed"], number])[:12], 16)
     reader = Reader.fit(run.settings, fold.train(run.clips), seed, cache, device, group)
     clips = [run.clips[place] for place in fold.test]
-    labels = by_all(lambda some: [best(scores) for scores in reader(some, cache)], clips, group)
+    opinions = by_all(lambda some: [*map(reader.opinion, reader(some, cache))], clips, group)
+    labels = [best(opinion.margins) for opinion in opinions]
     if rank_in(group):
         return
     reader.save(run.model_file(number))
@@ -109,7 +132,7 @@ def _train_fold(run: Run, number: int, cache: Path, device: torch.device, group:
     result = {"name": fold.name, "seconds": seconds, "device": str(device)}
     result |= {"ranks": 1 if group is None else group.size()}
     result |= {"kernel": kernel_name(device), "versions": versions(), "labels": labels}
-    write_json(run.result_file(number), result)
+    write_json(run.result_file(number), result | {"opinions": opinions})
 
     right = sum(label == clip.label for label, clip in zip(labels, clips, strict=True))
     outcome = f"{right} of {len(clips)} right" if clips else "trained"

@@ -1,5 +1,6 @@
 """The default features of a mouth."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,10 +10,11 @@ from torch.nn.functional import affine_grid, grid_sample
 
 from lipread.batches import Batch
 from lipread.corpora import Clip
-from lipread.features.base import Features
+from lipread.features.base import Features, Utterance
 from lipread.features.descriptors import flow, levels, oriented_gradients
 from lipread.features.projections import Discriminant
-from lipread.regions import Mouths
+from lipread.pauses import moving_parts
+from lipread.regions import Mouths, Regions
 from lipread.settings import at_least
 
 _HEIGHT, _WIDTH = 24, 32
@@ -51,16 +53,29 @@ class Appearance(Features):
     def recipe(self) -> dict[str, Any]:
         return {
             "name": "appearance",
-            "version": 2,
+            "version": 3,
             "parts": self.parts,
             "copies": self.copies,
             "mouths": self.mouths.recipe,
         }
 
     def measure(self, clip: Clip) -> Batch:
+        """Without the stillness before the first word and after the last."""
         regions = self.mouths.regions(clip, _HEIGHT, _WIDTH)
-        interval = float(regions.times.diff().median()) if len(regions.times) > 1 else 1
-        images, aspects, times = (t[:: max(1, round(1 / (_RATE * interval)))] for t in regions)
+        words = moving_parts(regions.images, regions.times, longest=math.inf)
+        return self._described(regions.cut(*words) if words else regions, clip)
+
+    def utterances(self, clip: Clip, longest: float) -> list[Utterance]:
+        regions = self.mouths.regions(clip, _HEIGHT, _WIDTH)
+        words = map(regions.cut, moving_parts(regions.images, regions.times, longest))
+        return [
+            Utterance(float(word.times[0]), float(word.times[-1]), self._described(word, clip))
+            for word in words
+        ]
+
+    def _described(self, regions: Regions, clip: Clip) -> Batch:
+        frames = _thinned(regions.times.tolist())
+        images, aspects, times = (part[frames] for part in regions)
 
         chance = torch.Generator().manual_seed(int(clip.digest[:15], 16))
         changes = 2 * torch.rand(1 + self.copies, 8, generator=chance) - 1
@@ -69,11 +84,12 @@ class Appearance(Features):
         parts = [
             (describe(images), weight) for describe, weight in map(_PARTS.__getitem__, self.parts)
         ]
-        views = []
+        views, lasting = [], torch.gradient(times)[0] if len(times) > 1 else torch.ones(1)
         for view, (start, end) in enumerate((changes[:, 6:].abs() * _TRIM * len(times)).round()):
             kept = slice(int(start), len(times) - int(end))
-            columns = [weight * _motion(part[view, kept]) for part, weight in parts]
-            columns.append(2 * (aspects[kept] - aspects[kept].mean())[:, None])
+            shares = lasting[kept] / lasting[kept].sum()
+            columns = [weight * _motion(part[view, kept], shares) for part, weight in parts]
+            columns.append(2 * (aspects[kept] - shares @ aspects[kept])[:, None])
             views.append((torch.cat(columns, 1), times[kept]))
         return Batch.of_views(views)
 
@@ -82,6 +98,16 @@ class Appearance(Features):
 
     def forward(self, batch: Batch) -> Batch:
         return self.projection(batch)
+
+
+def _thinned(times: list[float]) -> list[int]:
+    """The frames to keep. It goes by time, for one clip may have both fast and slow stretches."""
+    kept = [0]
+    for frame in range(1, len(times)):
+        half_a_frame = (times[frame] - times[frame - 1]) / 2
+        if times[frame] + half_a_frame >= times[kept[-1]] + 1 / _RATE:
+            kept.append(frame)
+    return kept
 
 
 def _altered(images: Tensor, changes: Tensor) -> Tensor:
@@ -98,10 +124,13 @@ def _altered(images: Tensor, changes: Tensor) -> Tensor:
     return images / (images.square().mean((1, 2, 3), keepdim=True).sqrt() + 1e-4)
 
 
-def _motion(frames: Tensor) -> Tensor:
-    """Each frame's departure from the clip's mean, scaled to a mean square length of one."""
-    departures = frames - frames.mean(0)
+def _motion(frames: Tensor, shares: Tensor) -> Tensor:
+    """Each frame's departure from the clip's mean, scaled to a mean square length of one.
+
+    Means go by the frames' `shares` of the time, so a slowly filmed stretch counts in full.
+    """
+    departures = frames - shares @ frames
     # Numbers that vary a lot are partly quietened: by how much they vary depends on the speaker.
-    variances = departures.square().mean(0)
+    variances = shares @ departures.square()
     departures = departures / (variances + variances.mean() + 1e-8).sqrt()
-    return departures / (departures.square().sum(1).mean().sqrt() + 0.1)
+    return departures / ((shares @ departures.square().sum(1)).sqrt() + 0.1)

@@ -2,12 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
 
 from torch import nn
 
 from lipread.batches import Batch
 from lipread.corpora.clip import Clip, Kind
+from lipread.errors import InputError
+
+
+class Utterance(NamedTuple):
+    """The measurements of what is said between two times of a clip, in seconds."""
+
+    start: float
+    end: float
+    batch: Batch
 
 
 class Features(nn.Module, ABC):
@@ -32,6 +42,22 @@ class Features(nn.Module, ABC):
     @abstractmethod
     def measure(self, clip: Clip) -> Batch:
         """The views of one clip, on the CPU."""
+
+    def utterances(self, clip: Clip, longest: float) -> list[Utterance]:
+        """Each word of a clip, measured as if it were a clip. By default, all of it is one.
+
+        A pause within `longest` seconds of speech parts nothing. A clip may hold no word.
+        """
+        sound = self.beside.measure(clip) if self.beside else None
+        batch = replace(self.measure(clip), sound=sound)
+        streams = [part.x[0, : part.lengths[0]] for part in (batch, sound) if part]
+        changes = any((x != x[0]).any() for x in streams)
+        return [Utterance(0.0, float(batch.durations[0]), batch)] if changes else []
+
+    def check(self, clip: Clip) -> None:
+        """Refuse a clip of another kind. A video will do for sound."""
+        if clip.kind != self.kind and (clip.kind, self.kind) != ("pictures", "sound"):
+            raise InputError(f"{clip.path}: these features are made from {self.kind}")
 
     @abstractmethod
     def fit(self, batches: Iterable[Batch], words: list[str]) -> None:

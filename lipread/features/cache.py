@@ -32,8 +32,7 @@ class FeatureCache:
 
     def _own(self, clip: Clip) -> Batch:
         hears = self.features.kind == "sound"
-        if clip.kind != self.features.kind and not (hears and clip.kind == "pictures"):
-            raise InputError(f"{clip.path}: these features are made from {self.features.kind}")
+        self.features.check(clip)
         if self.folder is None or (hears and clip.noise):
             return self.features.measure(clip)
         path = self.folder / f"{clip.digest}{clip.sound_digest * hears}.safetensors"

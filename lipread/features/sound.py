@@ -10,8 +10,9 @@ from torch import Tensor
 from lipread.batches import Batch
 from lipread.corpora import Clip
 from lipread.errors import InputError
-from lipread.features.base import Features
+from lipread.features.base import Features, Utterance
 from lipread.features.projections import Discriminant
+from lipread.pauses import loud_parts
 from lipread.settings import at_least
 from lipread.sound.clips import levelled, loud_mean, sound_of
 from lipread.sound.htk import HTK_SUFFIXES, read_htk
@@ -22,6 +23,7 @@ from lipread.sound.reading import RATE
 _SPEEDS = 1.0, 0.9, 1.1  # of the views, which so have other voices
 _HISS, _QUIET = 35, 25  # decibels below the loudest frame: what is masked, and what is trimmed
 _MARGIN, _THINNING = 2, 2  # frames kept around the word; one frame in this many is kept
+_AROUND = 0.15  # seconds cut out with each word of a longer recording
 
 
 class Sound(Features):
@@ -50,15 +52,27 @@ class Sound(Features):
                 raise InputError(f"{clip.sound}: noise can be added only to a waveform")
             x, period = read_htk(clip.sound)
             return Batch.of_views([(torch.from_numpy(x), torch.arange(len(x)) * period)])
-        sound, plp = sound_of(clip), RastaPLP(RATE, self.values - 1, rasta=False)
-        views = [_word(plp, played(sound, speed)) for speed in _SPEEDS]
-        return Batch.of_views([(x, torch.arange(len(x)) * _THINNING / FRAME_RATE) for x in views])
+        return self._described(sound_of(clip))
+
+    def utterances(self, clip: Clip, longest: float) -> list[Utterance]:
+        sound = sound_of(clip)
+        spans = loud_parts(torch.from_numpy(sound), RATE, longest)
+        if len(spans) == 1:  # whole, as in training
+            return [Utterance(*spans[0], self._described(sound))]
+        cuts = ((max(start - _AROUND, 0), end + _AROUND) for start, end in spans)
+        pieces = (sound[round(start * RATE) : round(end * RATE)] for start, end in cuts)
+        return [Utterance(*s, self._described(p)) for s, p in zip(spans, pieces, strict=True)]
 
     def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
         self.projection.fit(batches, words)
 
     def forward(self, batch: Batch) -> Batch:
         return self.projection(batch)
+
+    def _described(self, sound: np.ndarray) -> Batch:
+        plp = RastaPLP(RATE, self.values - 1, rasta=False)
+        views = [_word(plp, played(sound, speed)) for speed in _SPEEDS]
+        return Batch.of_views([(x, torch.arange(len(x)) * _THINNING / FRAME_RATE) for x in views])
 
 
 def _word(plp: RastaPLP, sound: np.ndarray) -> Tensor:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lipread.recognisers.base import Recogniser, Scores, best
+from lipread.recognisers.base import Recogniser, Scores, best, pooled
 from lipread.settings import build, chosen
 
-__all__ = ["Recogniser", "Scores", "best", "build_recogniser", "words_in"]
+__all__ = ["Recogniser", "Scores", "best", "build_recogniser", "pooled", "words_in"]
 
 _CLASSES = {
     "diffnet": "lipread.recognisers.diffusion:ClockedNetworks",

@@ -1,7 +1,9 @@
 """The one interface that protocols and reports know."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import fmean
 from typing import ClassVar
 
 import torch
@@ -46,3 +48,17 @@ class Recogniser(nn.Module, ABC):
 
 def best(scores: Scores) -> str:
     return max(scores, key=scores.__getitem__)
+
+
+def pooled(opinions: Sequence[Scores]) -> Scores:
+    """Each label's mean over the models that scored it, with the labels most often scored first.
+
+    Models of sentences score only their own answer, so these tie at 0, and `best` takes the vote.
+    """
+    margins = defaultdict(list)
+    for scores in opinions:
+        top = max(scores.values())  # each model has its own units
+        for label, score in scores.items():
+            margins[label].append(score - top)
+    ranked = sorted(margins, key=lambda label: -len(margins[label]))
+    return {label: fmean(margins[label]) for label in ranked}

@@ -1,11 +1,15 @@
 """Figures as a person reads them in a terminal."""
 
+from collections import Counter
+
 from rich.columns import Columns
 from rich.console import Console
 from rich.text import Text
 
 from lipread.corpora.checks import listed
 from lipread.reports.metrics import Metrics, connected
+
+_ALIKE, _MOST_PAIRS = 0.05, 5  # two words look alike if this share of their clips is mixed up
 
 
 def summary(metrics: Metrics) -> list[str]:
@@ -38,6 +42,19 @@ def summary(metrics: Metrics) -> list[str]:
     if words := metrics["untrained_words"]:
         lines.append(f"Scored as errors, for the model had no example: {listed(words)}.")
     return lines
+
+
+def look_alikes(metrics: Metrics) -> list[str]:
+    """A line that names the pairs of words most often taken for each other, if there are any."""
+    mixed: Counter[tuple[str, ...]] = Counter()
+    for confusion in metrics["confusions"]:
+        mixed[tuple(sorted([confusion["said"], confusion["read"]]))] += confusion["clips"]
+    pairs = []
+    for pair, count in mixed.most_common():
+        said = sum(metrics["by_word"].get(word, {}).get("clips", 0) for word in pair)
+        if count >= _ALIKE * said:
+            pairs.append(f"{' and '.join(pair)} (mixed up in {count} of {said})")
+    return [f"Words that look alike: {'; '.join(pairs[:_MOST_PAIRS])}."] if pairs else []
 
 
 def print_report(metrics: Metrics) -> None:
