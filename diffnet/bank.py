@@ -11,7 +11,8 @@ from torch.nn.utils.rnn import pad_sequence
 from diffnet.em import em_round
 from diffnet.network import DiffusionNetwork
 from diffnet.statistics import Batch
-from seqbatch import length_buckets
+from diffnet.steps import as_times
+from seqbatch import frame_mask, length_buckets
 
 # Features of all the networks' sequences in one batch: it bounds the memory of a call.
 _BATCH_NUMBERS = 1 << 20
@@ -20,7 +21,9 @@ _BATCH_NUMBERS = 1 << 20
 class NetworkBank(nn.Module):
     """Classifies sequences by eq. 19: the answer is the network under which one is likeliest.
 
-    The other arguments are those of `DiffusionNetwork`.
+    The other arguments are those of `DiffusionNetwork`. If the dispersion is learned, `fit` also
+    standardises the features, so that their units do not matter: the networks see
+    (x − centre) / scale.
 
     Example:
         >>> bank = NetworkBank(classes=2, observed=3, hidden=2, share_dispersion=True)
@@ -29,12 +32,16 @@ class NetworkBank(nn.Module):
         torch.Size([10])
     """
 
+    centre: Tensor
+    scale: Tensor
+
     def __init__(
         self, classes: int, observed: int, hidden: int = 0, *, paths: int = 20, **options: Any
     ) -> None:
         super().__init__()
         self.classes, self.paths = classes, paths
         self.networks = DiffusionNetwork(observed, hidden, (classes,), **options)
+        self.centre, self.scale = nn.Buffer(torch.zeros(observed)), nn.Buffer(torch.ones(observed))
 
     def fit(
         self,
@@ -48,8 +55,11 @@ class NetworkBank(nn.Module):
         generator: torch.Generator | None = None,
     ) -> "NetworkBank":
         """Fit each network to its own class's sequences: eq. 18, by Monte Carlo EM."""
+        labels = torch.as_tensor(labels)
         if labels.unique().tolist() != list(range(self.classes)):
             raise ValueError(f"labels must hold every class from 0 to {self.classes - 1}")
+        if self.networks.learns_dispersion:
+            self._fit_units(x, lengths)
         for _ in range(rounds):
             batches = self.by_class(x, labels, lengths, times)
             em_round(self.networks, batches, self.paths, prior, generator)
@@ -79,7 +89,8 @@ class NetworkBank(nn.Module):
             same = torch.Generator().manual_seed(seed)
             batch = _select(whole, rows)
             scores[rows] = self.networks(*batch, self.paths, generator=same, keys=keys[rows]).T
-        return scores
+        scored = whole.lengths - int(not self.networks.observed_start.sources)
+        return scores - scored.clamp(min=0)[:, None] * self.scale.log().sum()
 
     @torch.no_grad()
     def classify(
@@ -116,7 +127,16 @@ class NetworkBank(nn.Module):
         lengths = self.networks.sequences(x, lengths, times).lengths
         if lengths is None:
             lengths = torch.full((len(x),), x.shape[1], device=x.device)
-        return Batch(x, lengths, None if times is None else times.to(x.device).expand(x.shape[:2]))
+        times = None if times is None else as_times(times).to(x.device).expand(x.shape[:2])
+        return Batch((x - self.centre) / self.scale, lengths, times)
+
+    @torch.no_grad()
+    def _fit_units(self, x: Tensor, lengths: Tensor | None) -> None:
+        lengths = self._checked(x, lengths, None).lengths
+        assert lengths is not None
+        frames = x[frame_mask(lengths, x.shape[1])].double()
+        self.centre.copy_(frames.mean(0))
+        self.scale.copy_(frames.std(0).where(frames.amax(0) > frames.amin(0), 1))
 
     def _batch_frames(self) -> int:
         return _BATCH_NUMBERS // (self.classes * self.networks.bias.shape[-1])

@@ -14,6 +14,7 @@ from diffnet.kernels import Rollout, rollout
 from diffnet.noise import Draw
 from diffnet.particles.fused import filtered_rollout
 from diffnet.paths import Paths, Regression, couple, draw_paths, regression_of
+from diffnet.precision import without_autocast
 from diffnet.steps import Sequences, Step, integrate, scaled_moves
 
 
@@ -106,9 +107,17 @@ class _Weighted(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         weight, activity, moves, residual, reach, whitening, *result = ctx.saved_tensors
         upstream = upstream.view(*upstream.shape, 1, 1)
-        gradient = weighted_gradient(
-            weight, activity, residual, reach, whitening, Rollout(*result), upstream, ctx.of_data
-        )
+        with without_autocast(weight.device):
+            gradient = weighted_gradient(
+                weight,
+                activity,
+                residual,
+                reach,
+                whitening,
+                Rollout(*result),
+                upstream,
+                ctx.of_data,
+            )
         of_moves = gradient.moves if moves is None else gradient.moves + upstream * moves
         return gradient.bias, gradient.weight, gradient.activity, of_moves, None, None, None
 

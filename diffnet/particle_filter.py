@@ -123,7 +123,7 @@ class ParticleFilter(nn.Module):
         x, lengths, times, missing = extended(data, missing, ahead, interval or self.model.dt)
         whole = self.filter(x, lengths, times, missing, generator=generator)
         frames = lengths[..., None] + torch.arange(-ahead, 0, device=x.device)
-        index = frames.expand(*whole.mean.shape[:-2], -1)[..., None]
+        index = frames.clamp(min=0).expand(*whole.mean.shape[:-2], -1)[..., None]
         return Belief(*(part.take_along_dim(index, -2) for part in whole))
 
     def stream(self, generator: torch.Generator | None = None) -> Stream:
@@ -134,9 +134,15 @@ class ParticleFilter(nn.Module):
         return Draw(self.paths, generator, None, Resampling(self.threshold, guided))
 
     def _data(self, x: Tensor, lengths: Lengths, times: Times, missing: Missing) -> Sequences:
-        return self.model.sequences(
-            x if missing is None else x.masked_fill(missing, 0), lengths, times
-        )
+        if missing is not None:
+            sizes = zip(missing.shape[::-1], x.shape[::-1], strict=False)
+            if missing.ndim > x.ndim or any(own not in (1, size) for own, size in sizes):
+                raise ValueError(
+                    f"missing of shape {tuple(missing.shape)} does not broadcast to x; "
+                    "to mark whole frames, give it a last dimension of 1"
+                )
+            x = x.masked_fill(missing.to(x.device), 0)
+        return self.model.sequences(x, lengths, times)
 
     def _fusable(self, missing: Missing) -> DiffusionNetwork | None:
         """The kernels take the paper's drift, with every observed node known at every step."""

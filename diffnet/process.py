@@ -2,14 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
 
 import torch
 from jaxtyping import Float, Real
 from torch import Tensor, nn
 
 from diffnet.initial import FixedStart, LearnedStart
+from diffnet.precision import without_autocast
 from diffnet.steps import Sequences, Step, as_sequences, integrate, intervals_of
 
 
@@ -65,9 +66,9 @@ class Process(nn.Module, ABC):
         self.observed, self.hidden, self.batch_shape = observed, hidden, tuple(batch_shape)
         self.dt, self.leak = dt, leak
         self.hidden_leak = leak if hidden_leak is None else hidden_leak
-        if min(observed, *self.batch_shape, dt, dispersion) <= 0:
+        if not all(value > 0 for value in (observed, *self.batch_shape, dt, dispersion)):
             raise ValueError("observed, batch_shape, dt and dispersion must be positive")
-        if min(hidden, leak, self.hidden_leak) < 0:
+        if not all(value >= 0 for value in (hidden, leak, self.hidden_leak)):
             raise ValueError("hidden, leak and hidden_leak must not be negative")
 
         self.learns_dispersion = learn_dispersion or share_dispersion
@@ -193,9 +194,14 @@ class Process(nn.Module, ABC):
 
     def full_precision(self) -> AbstractContextManager[object]:
         """A context in which autocast leaves this network alone."""
-        device = self.log_dispersion.device.type
-        autocasting = torch.is_autocast_enabled(device)
-        return torch.autocast(device, enabled=False) if autocasting else nullcontext()
+        return without_autocast(self.log_dispersion.device)
+
+    def _load_from_state_dict(self, *arguments: Any) -> None:
+        super()._load_from_state_dict(*arguments)
+        matrix = self.hidden_dispersion
+        self.learns_hidden_drift = not self.hidden or bool(self.hidden_whitening.any())
+        if matrix.count_nonzero() > matrix.diagonal().count_nonzero():
+            self.noise_type = "additive"
 
     def extra_repr(self) -> str:
         return f"observed={self.observed}, hidden={self.hidden}, batch_shape={self.batch_shape}"

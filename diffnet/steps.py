@@ -42,10 +42,15 @@ def as_sequences(x: Tensor, lengths: Tensor | None, times: Tensor | None, dt: fl
     batch, frames = x.shape[-3:-1]
     taken = None
     if lengths is not None:
-        lengths = lengths.to(x.device, torch.int64 if not lengths.is_floating_point() else None)
+        lengths = torch.as_tensor(lengths, device=x.device)
         check_lengths(lengths, batch, frames)
-    if times is not None and times.shape[-1:] != (frames,):
-        raise ValueError(f"times of shape {tuple(times.shape)} do not fit {frames} frames")
+        lengths = lengths.long()
+    if times is not None:
+        times = as_times(times)
+        if times.shape[-2:] not in ((frames,), (1, frames), (batch, frames)):
+            raise ValueError(
+                f"times of shape {tuple(times.shape)} do not fit {batch} × {frames} frames"
+            )
     if frames == 0:
         x, frames, times = x.new_zeros(*x.shape[:-2], 1, x.shape[-1]), 1, None
         lengths = torch.zeros(batch, dtype=torch.int64, device=x.device)
@@ -58,10 +63,15 @@ def as_sequences(x: Tensor, lengths: Tensor | None, times: Tensor | None, dt: fl
     return Sequences(x, intervals_of(times, x, taken), lengths, taken)
 
 
+def as_times(times: Tensor) -> Tensor:
+    """Lists and arrays will do too. They become float64, which keeps a clock's digits."""
+    return times if torch.is_tensor(times) else torch.as_tensor(times, dtype=torch.float64)
+
+
 def intervals_of(times: Tensor, like: Tensor, taken: Tensor | None = None) -> Tensor:
     """Δt as `(..., batch or 1, frames − 1, 1)`, with the dtype and device of `like`."""
     # Subtract before casting: float32 cannot tell apart two frames of a clock near 1.7e9 s.
-    intervals = torch.atleast_2d(times.detach()).diff()[..., None].to(like)
+    intervals = torch.atleast_2d(as_times(times).detach()).diff()[..., None].to(like)
     if taken is not None:
         intervals = torch.where(taken, intervals, 1)
     if not torch.compiler.is_compiling():
@@ -70,7 +80,7 @@ def intervals_of(times: Tensor, like: Tensor, taken: Tensor | None = None) -> Te
             *_, sequence, step, _ = wrong.nonzero()[0].tolist()
             raise ValueError(
                 f"times must increase, and in sequence {sequence} they do not at frame {step + 1} "
-                f"(as {times.dtype})"
+                f"(as {as_times(times).dtype})"
             )
     return intervals
 

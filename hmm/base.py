@@ -27,6 +27,13 @@ class MarkovModel(nn.Module, ABC):
         self.emission, self.states, self.batch_shape = emission, states, batch_shape
         self.history = torch.empty(0)  # what the last `fit` maximised, after each of its steps
 
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:
+        """A model that `fit` took to float64 comes back in float64."""
+        stored = (state.get(prefix + name) for name, _ in self.named_parameters())
+        if any(tensor is not None and tensor.dtype == torch.float64 for tensor in stored):
+            self.double()
+        super()._load_from_state_dict(state, prefix, *arguments)
+
     def scores(
         self,
         x: Float[Tensor, "... batch frames features"],

@@ -88,7 +88,7 @@ def as_batch(x: Tensor, lengths: Tensor | None, missing: Tensor | None = None) -
         if missing.dtype != torch.bool or missing.shape != seen.shape:
             raise ValueError(f"missing must be True or False for each frame: {tuple(seen.shape)}")
         seen = seen & ~missing.to(x.device)
-    if not whole:
+    if not whole and seen.numel():
         x = _repeat_last_seen(x, seen)
     check_finite(x)
     return Batch(x, lengths, seen, torch.arange(batch, device=x.device))
@@ -108,5 +108,9 @@ def check_features(x: Tensor, features: int | None = None) -> None:
 def _repeat_last_seen(x: Tensor, seen: Tensor) -> Tensor:
     places = torch.arange(seen.numel(), device=x.device).view(seen.shape)
     latest = torch.where(seen, places, -1).cummax(-1).values
-    rows = x.flatten(0, -2).index_select(0, latest.flatten().clamp(min=0))
-    return rows.view(x.shape).masked_fill_(latest[..., None] < 0, 0)
+    # Before the first seen frame, repeat that one; where there is none, any sequence's. A zero
+    # may be far from the data, or outside what the emission can score.
+    first = torch.where(seen, places, seen.numel()).amin(-1, keepdim=True)
+    chosen = latest.where(latest >= 0, first.where(first < seen.numel(), first.amin()))
+    rows = x.flatten(0, -2).index_select(0, chosen.flatten().clamp(max=seen.numel() - 1))
+    return rows.view(x.shape).masked_fill_(chosen[..., None] == seen.numel(), 0)

@@ -168,7 +168,7 @@ class HMM(MarkovModel):
         """Give each model its own sequences, longest first, and empty ones to fill up."""
         if len(self.batch_shape) != 1 or whole.x.ndim != 3 or labels.shape != whole.rows.shape:
             raise ValueError("labels need batch_shape=(n,), and one for each sequence of x")
-        if ((labels < 0) | (labels >= self.batch_shape[0])).any():
+        if labels.is_floating_point() or ((labels < 0) | (labels >= self.batch_shape[0])).any():
             raise ValueError(f"labels must be from 0 to {self.batch_shape[0] - 1}")
         order = whole.lengths.argsort(descending=True, stable=True)
         ordered = labels[order]

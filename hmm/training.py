@@ -96,7 +96,8 @@ def _prepare(model: MarkovModel, batches: Iterable[Batch], iterations: int) -> N
     if not dtypes:
         raise ValueError("there are no frames to train on")
     if torch.float64 in dtypes:
-        model.double()  # or the means could not hold the data's digits
+        with torch.inference_mode(False):
+            model.double()  # or the means could not hold the data's digits
 
 
 def _baum_welch(

@@ -57,7 +57,9 @@ def learn(points: Tensor, groups: Tensor | None, options: Options) -> dict[str, 
 
     options = options._replace(dim=options.dim or estimate_dimension(sample))
     options.check()
-    masks = held_out_masks(len(sample), None if groups is None else groups.flatten().cpu()[kept])
+    masks = held_out_masks(
+        len(sample), None if groups is None else torch.as_tensor(groups).flatten().cpu()[kept]
+    )
     (centres, frames, curvatures, widths), neighbours = _learn_patches(sample, masks, options)
 
     patches = Patches(centres * size, frames, curvatures / size, widths * size)
@@ -106,7 +108,7 @@ def _check(points: Tensor, groups: Tensor | None, dim: int) -> None:
             f"expected floating-point points of shape (..., features) with more features than "
             f"the dimension, {dim}, not {points.dtype} of shape {tuple(points.shape)}"
         )
-    if groups is not None and groups.shape != points.shape[:-1]:
+    if groups is not None and torch.as_tensor(groups).shape != points.shape[:-1]:
         shapes = f"{tuple(points.shape[:-1])}, not {tuple(groups.shape)}"
         raise ValueError(f"groups must have one number a point, so shape {shapes}")
 

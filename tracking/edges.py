@@ -42,6 +42,10 @@ class EdgeTracker(nn.Module, ABC):
 
         Beyond its length, a clip's last contour is repeated.
         """
+        if frames.ndim != 4 or corners.shape != (len(frames), 2, 2):
+            raise ValueError("frames must be grey, with two corners for each clip")
+        corners = corners.to(frames.device, torch.promote_types(corners.dtype, torch.float32))
+        lengths = None if lengths is None else torch.as_tensor(lengths, device=frames.device)
         last = before_last = place(_almond().to(corners), corners)
         start, contours = last.mean(1, keepdim=True), []
         for time, image in enumerate(frames.unbind(1)):
@@ -52,7 +56,7 @@ class EdgeTracker(nn.Module, ABC):
             blurs = self.blurs if time else self.first_blurs
             contour = place(self.ascend(picture, normalise(last, window), blurs, coasting), window)
             if lengths is not None:
-                contour = contour.where((time < lengths.to(last.device))[:, None, None], last)
+                contour = contour.where((time < lengths)[:, None, None], last)
             before_last, last = last, contour
             contours.append(contour)
         return torch.stack(contours, dim=1)

@@ -10,7 +10,7 @@ from torch import Tensor
 from tracking.contours import POINTS, corners_of, width_of
 from tracking.faces import mouths_of_faces
 from tracking.model import LipModel
-from tracking.views import grey
+from tracking.views import checked, grey
 
 _NARROWEST = 10  # pixels
 _STEEPEST = 0.7  # the sine of the greatest tilt
@@ -26,7 +26,7 @@ def find_mouths(
     Guesses come from the cheapest source first, and count only if the network confirms them
     with at `least` that confidence.
     """
-    image = grey(image)
+    image = grey(checked(image))
     for guesses, allowance in _guesses(model, image):
         if len(guesses):
             lips, confidence = model.settle([image] * len(guesses), guesses)

@@ -12,6 +12,7 @@ from tracking.contours import POINTS
 from tracking.model import LipModel
 from tracking.pursuit import SURE, Pursuit
 from tracking.smoothing import bridge, smooth
+from tracking.views import checked
 
 _BLOCK = 25  # frames that are held, and given to the network, at a time
 
@@ -46,7 +47,7 @@ class LipTracker(nn.Module):
         pursuit, stream = Pursuit(self.model), iter(frames)
         stamps: list[float] = []
         results = []
-        while block := [(time, _checked(image)) for time, image in islice(stream, _BLOCK)]:
+        while block := [(time, checked(image)) for time, image in islice(stream, _BLOCK)]:
             stamps += [time for time, _ in block]
             results.append(pursuit.follow([image for _, image in block]))
             del block  # or two blocks would be held while the next is decoded
@@ -61,12 +62,3 @@ class LipTracker(nn.Module):
         bridged = bridge(lips.reshape(len(lips), -1), times, sure)
         lips = smooth(bridged, times, confidence.clip(0.1)).astype(np.float32).reshape(lips.shape)
         return Track(times, lips[:, :POINTS], lips[:, POINTS:], confidence, pursuit.faces)
-
-
-def _checked(image: np.ndarray) -> np.ndarray:
-    if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (3,)):
-        raise ValueError(
-            f"an image must be uint8, (height, width) or (height, width, 3), "
-            f"not {image.dtype} {image.shape}"
-        )
-    return image

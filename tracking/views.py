@@ -6,6 +6,15 @@ import cv2
 import numpy as np
 
 
+def checked(image: np.ndarray) -> np.ndarray:
+    if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (3,)):
+        raise ValueError(
+            f"an image must be uint8, (height, width) or (height, width, 3), "
+            f"not {image.dtype} {image.shape}"
+        )
+    return image
+
+
 def grey(image: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.ndim == 3 else image
 

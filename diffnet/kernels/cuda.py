@@ -16,12 +16,13 @@ from diffnet.kernels import Recursion, Rollout, plain
 
 _BLOCK_PATHS = 32
 _BLOCK_COLUMNS = 256
-MAX_NODES = 64  # beyond it the matrices outgrow a program's shared memory
+# Beyond these, the matrices outgrow the 99 KB of shared memory that many cards give a program.
+MAX_NODES = {torch.float32: 64, torch.float64: 32}
 
 
 def rollout(r: Recursion, out: Rollout) -> None:
     (sequences, length, hidden), sources = r.drive.shape, r.dispersion.shape[1]
-    if max(hidden, sources) > MAX_NODES:
+    if max(hidden, sources) > MAX_NODES[r.drive.dtype]:
         return plain.rollout(r, out)
     paths = out.weights.shape[1]
     log_weights = torch.empty_like(out.weights, dtype=torch.float64)

@@ -14,7 +14,7 @@ _MAX_PATHS = 128  # resampling compares every pair of paths
 
 def run(f: Filtering, threshold: float, out: Filtered) -> None:
     sequences, length, paths, hidden = f.push.shape
-    if paths > _MAX_PATHS or hidden > MAX_NODES:
+    if paths > _MAX_PATHS or hidden > MAX_NODES[f.push.dtype]:
         return plain_filter.run(f, threshold, out)
     with torch.cuda.device_of(f.push):
         filter_kernel[(sequences,)](

@@ -27,6 +27,16 @@ def best_particles(model: Process, history: History, line: Timeline) -> Tensor:
 
 def climb(model: Process, path: Tensor, line: Timeline) -> Tensor:
     """Maximise the joint density over all that is not known, by L-BFGS."""
+    if not path.numel():
+        return path
+    with (
+        torch.inference_mode(False),
+        torch.no_grad(),
+    ):  # it needs gradients, whatever the caller's mode
+        return _climb(model, path.clone(), Timeline(*(part.clone() for part in line)))
+
+
+def _climb(model: Process, path: Tensor, line: Timeline) -> Tensor:
     n, start, live = model.hidden, model.hidden_start, line.live()[..., None]
     # The start moves through its noise, and so stays where its distribution allows.
     noise = start.noise_of(path[..., :1, :n], path[..., :1, n:]).requires_grad_()

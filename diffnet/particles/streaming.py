@@ -34,7 +34,7 @@ class Stream:
         known = (
             torch.ones_like(frame, dtype=torch.bool)
             if missing is None
-            else ~missing.expand_as(frame)
+            else ~missing.to(frame.device).expand_as(frame)
         )
         frame = model.sequences(frame.where(known, 0).unsqueeze(-2), None, None).x.squeeze(-2)
         with model.full_precision():
@@ -42,6 +42,8 @@ class Stream:
                 check_first_frame(model, known)
                 noise = noise_for(model, self._draw, frame.shape[:-1])
                 self._swarm = Swarm(model, noise, self._threshold, False, frame, known)
+            elif frame.shape[-2] != self._swarm.noise.shape[-1]:
+                raise ValueError(f"this stream has {self._swarm.noise.shape[-1]} sequences")
             elif not self._time < time < torch.inf:
                 raise ValueError(f"times must increase, and {time} does not follow {self._time}")
             else:
@@ -56,6 +58,8 @@ class Stream:
 
     def forecast(self, frames: int, interval: float | None = None) -> Belief:
         """The next frames `(..., batch, frames, nodes)`, `interval` apart, or else `dt`."""
+        if frames < 1:
+            raise ValueError(f"frames must be at least 1, not {frames}")
         future, nothing = copy.copy(self), self._started().states[..., 0, self._model.hidden :]
         future._swarm, step = copy.copy(self._swarm), interval or self._model.dt
         missing = torch.ones_like(nothing, dtype=torch.bool)

@@ -65,7 +65,7 @@ def timeline_of(data: Sequences, missing: Tensor | None, max_step: float | None)
     lengths = torch.full(shape, frames, device=x.device) if data.lengths is None else data.lengths
     present = frame_mask(lengths.expand(shape), frames)
     known = present[..., None].expand_as(x)
-    known = known if missing is None else known & ~missing
+    known = known if missing is None else known & ~missing.to(x.device)
 
     intervals = intervals[..., 0]
     counts = steps_for(intervals[..., :-1].where(present[..., 1:], 0), max_step)
@@ -92,5 +92,10 @@ def extended(
     lengths, room = whole if data.lengths is None else data.lengths, (0, 0, 0, ahead)
     past = frame_mask(lengths, frames + ahead)[..., None]
     gaps = pad(data.intervals.double(), room).where(past[..., 1:, :], interval)
-    unseen = ~past if missing is None else ~past | pad(missing.expand_as(data.x), room)
-    return pad(data.x, room), lengths + ahead, pad(gaps[..., 0].cumsum(-1), (1, 0)), unseen
+    unseen = ~past if missing is None else ~past | pad(missing.to(past).expand_as(data.x), room)
+    return (
+        pad(data.x, room),
+        lengths + ahead * (lengths > 0),
+        pad(gaps[..., 0].cumsum(-1), (1, 0)),
+        unseen,
+    )

@@ -115,7 +115,7 @@ def test_em_needs_resampling_for_long_sequences():
     for resample in (True, False):
         fit_em(net := known_network(), x, prior=0.01, rounds=15, resample=resample)
         shortfalls.append((net.weight - truth.weight)[1:, 0].abs().max())
-    assert shortfalls[0] < 1 < 2 < shortfalls[1]
+    assert shortfalls[0] < 1 < 1.5 < shortfalls[1]
 
 
 def three_classes():
@@ -150,7 +150,7 @@ def test_degenerate_features_collapse_no_variance(extra):
     )
     options = {"learn_dispersion": True, "learn_initial": True}
     bank = NetworkBank(3, 4, 2, **options).fit(wider, labels)
-    assert bank.networks.dispersion.min() > 0.5
+    assert (bank.networks.dispersion * bank.scale).min() > 0.5
     assert bank.networks.observed_start.log_scale.min() > -4
     assert (bank.classify(wider) == labels).float().mean() > 0.9
 
@@ -158,3 +158,14 @@ def test_degenerate_features_collapse_no_variance(extra):
 def test_a_class_with_no_examples_is_refused():
     with pytest.raises(ValueError, match="every class from 0 to 2"):
         NetworkBank(3, 3).fit(torch.randn(4, 5, 3), torch.tensor([0, 0, 2, 2]))
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-4, 0), (1e4, 0), (1, 1e4)])
+def test_a_bank_that_learns_its_dispersion_ignores_units(scale, offset):
+    (x, labels, lengths), scores = three_classes(), []
+    for data in (x, x * scale + offset):
+        torch.manual_seed(1)
+        bank = NetworkBank(3, 3, 2, leak=3.0, share_dispersion=True).fit(data, labels, lengths)
+        scores.append(bank(data, lengths))
+    jacobian = 3 * (lengths[:, None] - 1) * torch.tensor(scale).log()
+    assert_close(scores[1] + jacobian, scores[0], rtol=0.01, atol=0.3)

@@ -74,7 +74,7 @@ def test_the_kernel_is_the_plain_loop_over_many_steps(device):
     [
         *((hidden, paths, None, torch.float32) for hidden, paths in AWKWARD if paths < 1000),
         (5, 1000, 1, torch.float32),
-        (33, 70, 19, torch.float64),
+        (31, 70, 19, torch.float64),
     ],
 )
 def test_interpreted_triton_is_the_plain_loop(hidden, paths, sources, dtype):
@@ -121,7 +121,7 @@ def test_the_filter_kernel_is_the_plain_loop(hidden, paths, device):
 
 
 @kernels.interpreted
-@pytest.mark.parametrize(("hidden", "paths"), [(1, 1), (5, 20), (33, 70)])
+@pytest.mark.parametrize(("hidden", "paths"), [(1, 1), (5, 20), (31, 70)])
 def test_interpreted_triton_filter_is_the_plain_loop(hidden, paths):
     from diffnet.kernels import cuda_filter
 
@@ -135,7 +135,7 @@ def test_triton_passes_in_its_interpreter():
 
 @pytest.mark.parametrize(
     ("capability", "dtype", "hidden"),
-    [(80, "fp32", 5), (90, "fp32", 33), (80, "fp64", 33), (90, "fp64", 5)],
+    [(80, "fp32", 5), (90, "fp32", 33), (80, "fp64", 32), (90, "fp64", 5)],
 )
 def test_triton_compiles_for_gpus(capability, dtype, hidden):
     pytest.importorskip("triton")
@@ -156,7 +156,7 @@ def test_triton_compiles_for_gpus(capability, dtype, hidden):
     ]:
         compiled = kernels.compile_for_gpu(kernel, capability, types | own, constants)
         assert compiled.asm["cubin"]
-        assert compiled.metadata.shared <= 163 * 1024  # what a block may have on sm_80
+        assert compiled.metadata.shared <= 99 * 1024  # what sm_86 and sm_89 give a block
 
 
 def is_standard_normal(numbers):

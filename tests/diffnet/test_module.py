@@ -2,6 +2,7 @@
 
 import copy
 
+import jaxtyping
 import pytest
 import torch
 from hypothesis import given
@@ -91,6 +92,7 @@ def test_autocast_leaves_the_likelihood_in_float32(device):
     net, x = DiffusionNetwork(3, 2).to(device), torch.randn(2, 5, 3, device=device).bfloat16()
     with torch.autocast(device.type, torch.bfloat16):
         value = net(x, generator=seeded())
+        value.sum().backward()
     assert_close(value, net(x.float(), generator=seeded()), rtol=0, atol=0)
 
 
@@ -146,3 +148,20 @@ def with_nan():
 def test_bad_input_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         DiffusionNetwork(3, 2, (2,)).log_prob(**{"x": torch.zeros(3, 4, 3)} | arguments)
+
+
+def test_lists_will_do_for_lengths_and_times():
+    net, x = DiffusionNetwork(3, 2), torch.randn(2, 3, 3)
+    expected = net(x, torch.tensor([3, 2]), torch.tensor([0, 0.25, 1]), generator=seeded())
+    jaxtyping.config.update("jaxtyping_disable", True)  # users run without the shape checks
+    try:
+        found = net(x, [3, 2], [1.7e9, 1.7e9 + 0.25, 1.7e9 + 1], generator=seeded())
+    finally:
+        jaxtyping.config.update("jaxtyping_disable", False)
+    assert torch.equal(found, expected)
+
+
+def test_a_loaded_dispersion_of_low_rank_holds_the_hidden_drift():
+    net = DiffusionNetwork(3, 2)
+    net.load_state_dict(DiffusionNetwork(3, 2, hidden_dispersion=torch.ones(2, 2)).state_dict())
+    assert (net.learns_hidden_drift, net.noise_type) == (False, "additive")

@@ -78,7 +78,8 @@ def test_filtered_and_smoothed_states_are_kalmans(linear):
 
 def test_the_most_likely_path_is_kalmans_smoothed_mean(linear):
     model, x, times, missing = linear
-    path = ParticleFilter(model).most_likely_path(x, None, times, missing)
+    with torch.inference_mode():
+        path = ParticleFilter(model).most_likely_path(x, None, times, missing)
     near(path[0], kalman(model, x[0], times, missing).smoothed[0], 2e-3)
 
 
