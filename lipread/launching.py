@@ -1,6 +1,7 @@
 """Sweeps under any of Hydra's launchers: every job runs, and then all are reported together."""
 
 import shlex
+import sys
 import traceback
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -29,9 +30,12 @@ def attempted(job: Callable[[], Path]) -> Path | Failure:
     try:
         return job()
     except Exception as error:
+        refused = isinstance(error, InputError | OSError)
         if hydra.mode != RunMode.MULTIRUN:
+            if refused:  # past Hydra, which would print a line of its own first
+                sys.exit(f"error: {one_line(error)}")
             raise
-        if not isinstance(error, InputError | OSError):
+        if not refused:
             traceback.print_exc()  # a fault of the program, for the job's log
         command = shlex.join(["lipread", "train", *hydra.overrides.task, "--multirun"])
         return Failure(one_line(error), command)

@@ -78,6 +78,11 @@ def test_a_sweeps_folder_is_one_table(manifest, tmp_path):
     assert evaluate(sweep) == rows
 
 
+def test_a_lone_job_is_refused_with_no_word_from_hydra(tmp_path, capsys):
+    assert "no such file" in refusal(train, tmp_path / "gone.csv", tmp_path / "run")
+    assert capsys.readouterr().err == ""
+
+
 def test_a_job_that_is_killed_gives_one_line(manifest, tmp_path, monkeypatch):
     def killed(*_):
         raise TerminatedWorkerError("A worker was terminated.\nMore advice.")
