@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -43,6 +44,13 @@ def run(manifest):
 @pytest.fixture(scope="module")
 def reader(run):
     return Reader.load(run / "folds/00/model.safetensors")
+
+
+def test_predict_reads_a_sentence(run, tmp_path):
+    samples, images = utterance(SAID, np.random.default_rng(1))
+    clip = write_sound(tmp_path / "new.mkv", samples, images=images)
+    (answer,) = json.loads(command("predict", run, clip, "--json"))
+    assert (answer["label"], answer["confidence"]) == (" ".join(SAID), None)
 
 
 def read(reader, path):
@@ -160,6 +168,17 @@ def test_a_manifest_with_no_split_trains_one_model_on_all_its_clips(manifest, tm
         write_manifest(tmp_path / "four.csv", rows), tmp_path / "run", "experiment=grid_av", *SMALL
     )
     assert evaluate(tmp_path / "run", "--manifest", manifest)["words"] == 30
+
+
+def test_grids_own_layout_trains_sound_and_lips_under_a_given_grammar(manifest, tmp_path):
+    (tmp_path / "s7").mkdir()
+    for number, name in enumerate(["bbaf2n", "bbaf2s", "lbaf2n", "lbaf2s"]):
+        shutil.copy(manifest.with_name(f"{number}.mkv"), tmp_path / f"s7/{name}.mkv")
+    slots = "model.grammar=[bin lay set, blue, at, f, two, now soon]"
+    command("train", "data=grid", f"data.root={tmp_path}", f"run_dir={tmp_path}/run", slots, *SMALL)
+    metrics = evaluate(tmp_path / "run")
+    assert (metrics["words"], metrics["insertions"], metrics["deletions"]) == (6, 0, 0)
+    assert "name: audiovisual" in (tmp_path / "run/config.yaml").read_text()
 
 
 def test_alignment_finds_the_words_from_transcripts_alone():

@@ -1,0 +1,67 @@
+"""Linear against manifold interpolation of the lips, on a manifest's training sentences alone.
+
+python -m benchmarks.sentences_interpolation MANIFEST
+
+Every seventh training sentence is held out, so the result may choose a default.
+"""
+
+import argparse
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from benchmarks.measure import print_table
+from benchmarks.training import trained, with_interval, word_error, write_manifest
+from lipread.corpora import load_corpus
+from lipread.features import FeatureCache
+from lipread.places import RUNS, default_cache
+from lipread.reader import Reader
+from lipread.runs import Run
+from lipread.training import saved_predictions
+
+LIPS_ALONE = "data=manifest", "features=lips", "model=sentences", "protocol=holdout"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("manifest", type=Path)
+    parser.add_argument("--out", type=Path, default=RUNS / "interpolation", help="for the runs")
+    options = parser.parse_args()
+    inner, rows = inner_split(options.manifest, options.out), []
+    for method in "linear", "manifold":
+        run = trained(options.out / method, inner, *LIPS_ALONE, f"features.interpolation={method}")
+        rows.append([method, with_interval(*word_error(saved_predictions(run))), *refilled(run)])
+    columns = "Interpolation", "Word error, %", "Error of dropped frames", "ms a clip"
+    print_table("Lips alone, on held-out training sentences", columns, rows)
+
+
+def inner_split(manifest: Path, folder: Path) -> Path:
+    clips = load_corpus({"name": "manifest", "root": manifest}, default_cache())
+    training = [clip for clip in clips if clip.split == "train"]
+    marked = [(clip, place % 7 == 3) for place, clip in enumerate(training)]
+    return write_manifest(folder / "inner.csv", marked)
+
+
+@torch.no_grad()
+def refilled(run: Run) -> tuple[float, float]:
+    """Drop every other frame and put it back: the error as a share of the frames' size.
+
+    Also the milliseconds of processor time that raising a clip to 100 frames a second takes.
+    """
+    lips, wrong, size, seconds = Reader.load(run.model_file(0)).features, 0.0, 0.0, 0.0
+    for place in run.folds[0].test:
+        clip = FeatureCache(lips, default_cache()).measure(run.clips[place])
+        x, times = lips.principal(clip.x), clip.times
+        kept = replace(clip, x=x[:, ::2], times=times[:, ::2], lengths=(clip.lengths + 1) // 2)
+        wrong += float((lips.interpolated(kept, times[:, 1:-1:2]) - x[:, 1:-1:2]).square().sum())
+        size += float(x[:, 1:-1:2].square().sum())
+        start = time.process_time()
+        lips(clip)
+        seconds += time.process_time() - start
+    return (wrong / size) ** 0.5, 1000 * seconds / len(run.folds[0].test)
+
+
+if __name__ == "__main__":
+    main()

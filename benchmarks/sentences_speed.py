@@ -1,0 +1,42 @@
+"""From a video file to words, against real time, once the model is loaded.
+
+python -m benchmarks.sentences_speed RUN VIDEO...
+
+Each video is read on its own, with no cache: decoding, tracking, sound, both MLPs and the search.
+"""
+
+import argparse
+import statistics
+import time
+from pathlib import Path
+
+from benchmarks.measure import hardware, print_table
+from lipread.corpora import Clip
+from lipread.reader import Reader
+from lipread.regions import frames_of
+from lipread.runs import Run
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("videos", type=Path, nargs="+")
+    options = parser.parse_args()
+    reader = Reader.load(Run.open(options.run).model_file(0))
+    clips = [Clip(video) for video in options.videos]
+    reader(clips[:1])  # loads the lip model and the kernels
+
+    taken, lengths = [], []
+    for clip in clips:
+        start = time.perf_counter()
+        reader([clip])
+        taken.append(time.perf_counter() - start)
+        lengths.append(max(frame.time for frame in frames_of(clip)))
+    slowest = min(length / seconds for length, seconds in zip(lengths, taken, strict=True))
+    row = len(clips), 1000 * statistics.median(taken), sum(lengths) / sum(taken), slowest
+    columns = "Videos", "Median ms", "Times real time", "On the slowest"
+    print_table(f"From a video file to words ({hardware()})", columns, [row])
+
+
+if __name__ == "__main__":
+    main()
