@@ -50,9 +50,9 @@ def reporting() -> AbstractContextManager[Any]:
             batches = multirun(*arguments, **options)
         except (HydraException, OmegaConfBaseException):
             raise
-        except RuntimeError as error:  # how both launchers tell of a job that was killed
+        except RuntimeError as error:  # how both launchers tell of a killed job, or of no cluster
             raise InputError(
-                f"the launcher lost a job ({one_line(error)}); "
+                f"the launcher gave up ({one_line(error)}); "
                 "the same command trains only the folds that are left"
             ) from None
         _report([job.return_value for job in chain.from_iterable(batches)])

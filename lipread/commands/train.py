@@ -19,6 +19,8 @@ def main(arguments: list[str]) -> None:
     OmegaConf.register_new_resolver(
         "lipread_sweep_dir", lambda folder: str(RUNS if folder is None else folder), replace=True
     )
+    # Hydra takes overrides on one side of this flag only.
+    arguments = sorted(arguments, key=lambda argument: argument in ("-m", "--multirun"))
     # Hydra reads sys.argv, and prints errors in its own way unless it is told to raise them.
     with patch("sys.argv", [sys.argv[0], *arguments]), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
         try:

@@ -67,7 +67,7 @@ def test_a_failed_job_runs_again_alone(manifest, tmp_path, monkeypatch, capsys):
 
 def test_a_sweeps_folder_is_one_table(manifest, tmp_path):
     sweep = tmp_path / "sweep"
-    train(manifest, sweep, "model=diffnet,hmm", "--multirun")
+    train(manifest, sweep, "--multirun", "model=diffnet,hmm")
     rows = evaluate(sweep)
     assert [row["settings"]["model"]["name"] for row in rows] == ["diffnet", "hmm"]
     for row, line in zip(rows, command("evaluate", sweep).splitlines()[1:], strict=True):
@@ -89,4 +89,4 @@ def test_a_job_that_is_killed_gives_one_line(manifest, tmp_path, monkeypatch):
 
     monkeypatch.setattr("joblib.Parallel.__call__", killed)
     stop = refusal(train, manifest, tmp_path / "sweep", "hydra/launcher=joblib", "--multirun")
-    assert "lost a job (TerminatedWorkerError: A worker was terminated.)" in stop
+    assert "gave up (TerminatedWorkerError: A worker was terminated.)" in stop
