@@ -2,12 +2,9 @@
 
 import json
 import shlex
-import subprocess
-import sys
 
 import pytest
 from joblib.externals.loky.process_executor import TerminatedWorkerError
-from support.kernels import ROOT
 from support.runs import array_manifest, command, evaluate, refusal, train
 
 from lipread import training
@@ -21,25 +18,14 @@ def manifest(tmp_path):
 @pytest.mark.parametrize(
     "launcher", [["joblib", "hydra.launcher.n_jobs=2"], ["submitit_local"]], ids=lambda o: o[0]
 )
-def test_a_launchers_jobs_merge_into_one_run_though_one_fails(manifest, tmp_path, launcher):
+def test_a_launchers_jobs_merge_though_one_fails(manifest, tmp_path, capsys, launcher):
     name, *options = launcher
-    arguments = ["data=manifest", f"data.root='{manifest}'", "run_dir=sweep", "model=hmm"]
-    arguments += ["fold=9,0,1", f"hydra/launcher={name}", *options, "--multirun"]
-    done = subprocess.run(
-        [sys.executable, ROOT / "train.py", *arguments],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 1
-    assert "Traceback" not in done.stderr
-    failure, last = done.stderr.splitlines()[-2:]
+    arguments = "model=hmm", "fold=9,0,1", f"hydra/launcher={name}", *options, "--multirun"
+    assert refusal(train, manifest, tmp_path / "sweep", *arguments) == "error: 1 of 3 jobs failed"
+    failure = capsys.readouterr().err.splitlines()[-1]
     assert failure.startswith("failed: fold=9: this run has folds 0 to 1; to run it again: ")
-    assert last == "error: 1 of 3 jobs failed"
-    expected = train(manifest, tmp_path / "alone", "model=hmm")
-    assert f"{expected['accuracy']:.1%}" in done.stdout
     (merged,) = tmp_path.glob("sweep/*/metrics.json")
-    assert json.loads(merged.read_text()) == expected
+    assert json.loads(merged.read_text()) == train(manifest, tmp_path / "alone", "model=hmm")
 
 
 def test_a_failed_job_runs_again_alone(manifest, tmp_path, monkeypatch, capsys):
@@ -67,7 +53,9 @@ def test_a_failed_job_runs_again_alone(manifest, tmp_path, monkeypatch, capsys):
 
 def test_a_sweeps_folder_is_one_table(manifest, tmp_path):
     sweep = tmp_path / "sweep"
-    train(manifest, sweep, "--multirun", "model=diffnet,hmm")
+    places = f"data.root='{manifest}'", f"run_dir='{sweep}'"
+    printed = command("train", "data=manifest", *places, "--multirun", "model=diffnet,hmm")
+    assert printed.startswith(command("evaluate", sweep))
     rows = evaluate(sweep)
     assert [row["settings"]["model"]["name"] for row in rows] == ["diffnet", "hmm"]
     for row, line in zip(rows, command("evaluate", sweep).splitlines()[1:], strict=True):
