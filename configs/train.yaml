@@ -20,6 +20,12 @@ auto_features:
   sound: sound
   array: arrays
 
+# With features=auto, these replace the defaults for a small corpus. The command line still wins.
+one_speaker:
+  appearance: {components: 160, dimensions: 50, looks: 8.0, pace: 1.0}
+few_takes: # at most ten clips of each word
+  diffnet: {hidden: 16, prior: 0.5, rounds: 3, leak: 2.0, jitter: 0.1, offset: 0.12, motion: 0.5}
+
 hydra:
   run:
     dir: . # the run's folder is checked before anything is written to it

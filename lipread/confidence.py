@@ -14,7 +14,7 @@ Norms = Mapping[str, Sequence[float]]  # each word's score on its own training c
 
 _RIVALS = 10  # the words that an opinion keeps; the others have next to no probability
 _LOST = 0.05  # the share of known words that may be taken for none
-_WORTH = 5  # how many held-out clips the default threshold counts for
+_STRICTEST = 0.5  # the threshold's limit: takes that are nearly copies would set it too high
 
 
 def norms_of(words: list[str], examples: Sequence[tuple[str, Scores]], doubt: float) -> Norms:
@@ -55,8 +55,8 @@ class Opinion(NamedTuple):
 class Calibration(NamedTuple):
     """The defaults suit one take of each word, which leaves no clip to hold out."""
 
-    sharpness: float = 14.0  # log-odds for each unit of margin
-    threshold: float = -0.7  # the least familiarity of a known word
+    sharpness: float = 20.0  # log-odds for each unit of margin
+    threshold: float = -1.0  # the least familiarity of a known word
     clips: int = 0  # how many held-out clips these were fitted on
 
     @classmethod
@@ -66,8 +66,9 @@ class Calibration(NamedTuple):
         default, count = cls(), len(held_out)
         if not count:
             return default
-        strangest = np.quantile([opinion.familiarity or 0 for _, opinion in held_out], _LOST)
-        threshold = (count * strangest + _WORTH * default.threshold) / (count + _WORTH)
+        known = np.array([opinion.familiarity for _, opinion in held_out], float)
+        # A few clips show too little of the tail: for normal ones, by about 4 / count deviations.
+        threshold = min(np.quantile(known, _LOST) - 4 * max(known.std(), 0.1) / count, _STRICTEST)
         return cls(_sharpness(held_out, default.sharpness), float(threshold), count)
 
     def confidences(self, margins: Scores) -> Scores:

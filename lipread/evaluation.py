@@ -9,7 +9,7 @@ import torch
 from lipread.corpora import Clip, checked, load_corpus
 from lipread.errors import InputError
 from lipread.reader import Reader
-from lipread.recognisers import Scores, best, pooled
+from lipread.recognisers import Scores, pooled
 from lipread.reports.metrics import Prediction
 from lipread.runs import Run
 from lipread.sound.noise import Noise
@@ -33,7 +33,7 @@ def score_held_out(
         reader = Reader.load(run.model_file(number)).to(device)
         clips = [replace(run.clips[place], noise=noise) for place in fold.test]
         for clip, scores in zip(clips, reader(clips, cache), strict=True):
-            predictions.append(Prediction.of(run, clip, best(scores), number))
+            predictions.append(Prediction.scored(run, clip, scores, number))
     return predictions
 
 
@@ -53,7 +53,7 @@ def score_others(
         for row, scores in zip(rows, found, strict=True):
             opinions[row].append(scores)
     return [
-        Prediction.of(run, clip, best(pooled(several)), folds[0])
+        Prediction.scored(run, clip, pooled(several), folds[0])
         for clip, several, folds in zip(clips, opinions, judges, strict=True)
     ]
 

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import Counter
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, cast
@@ -27,6 +28,7 @@ from lipread.training import train
 
 _SETTINGS = ("data", "features", "model", "protocol", "seed")
 _UNNAMED = ("run_dir", "fold", "device", "cache_dir", "data", "data.root", "model")
+_FEW_TAKES = 10
 
 
 def run_job(config: DictConfig) -> Path:
@@ -59,13 +61,25 @@ def _planned(plain: dict[str, Any], cache: Path, device: torch.device) -> Run:
     if settings["features"]["name"] == "auto":
         name = plain["auto_features"][clips[0].kind]
         defaults = yaml.safe_load((files("lipread.configs") / f"features/{name}.yaml").read_bytes())
+        if len({clip.speaker for clip in clips}) == 1:
+            defaults |= plain["one_speaker"].get(name, {})
         settings["features"] = defaults | settings["features"] | {"name": name}
+        settings["model"] |= _for_few_takes(plain, clips)
     folder = _folder(plain["run_dir"], settings, clips)
     run = Run(folder, settings, clips, make_folds(settings["protocol"], clips))
 
     speakers, words = ({getattr(clip, key) for clip in clips} for key in ("speaker", "label"))
     note(f"{len(clips)} clips; speakers: {len(speakers)}; labels: {len(words)}; device: {device}")
     return run
+
+
+def _for_few_takes(plain: dict[str, Any], clips: list[Clip]) -> dict[str, Any]:
+    """The model's settings for a corpus that small, less those that the user gave."""
+    if max(Counter(clip.label for clip in clips).values()) > _FEW_TAKES:
+        return {}
+    given = {text.split("=")[0].lstrip("+") for text in HydraConfig.get().overrides.task}
+    changes = plain["few_takes"].get(plain["model"]["name"], {})
+    return {key: value for key, value in changes.items() if f"model.{key}" not in given}
 
 
 def _path(value: object) -> Path | None:

@@ -1,5 +1,8 @@
 """When something is being said, between stillness or silence."""
 
+import math
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, pad
@@ -7,57 +10,82 @@ from torch.nn.functional import adaptive_avg_pool2d, pad
 from lipread.batches import Batch
 
 _PAUSE = 0.4  # seconds of rest that part two words
-_LULL, _TWITCH = 0.17, 0.1  # seconds: a twitch is this brief, with such a lull on either side
+_EDGE = 0.17  # seconds of rest at a clip's start or end that are too few to be worth cutting
+_BRIEF = 0.11  # seconds: anything shorter is a twitch or a click
+_BLIP = 0.05  # seconds: a lone stir this short does not even break a pause
 _REACH = 0.04  # seconds before and after a frame, between which its movement is measured
 _CELLS = 9, 12
-# Movement, as a share of the picture's contrast. A resting mouth has about 0.04.
-_STIRRING, _SPEAKING = (0.06, 0.15), 0.11
-_ABOVE_NOISE, _QUIET, _FAINT = 6, 20, 30  # decibels: over the floor, and under the loudest frame
+_SOUND_RATE = 50  # frames a second
+
+
+class _Burst(NamedTuple):
+    start: float
+    end: float
+    peak: float
 
 
 def moving_parts(images: Tensor, times: Tensor, longest: float) -> list[slice]:
     """The frames of each word in `(frames, height, width)` pictures of a mouth; see `_parts`."""
-    moves = movement(images, times)
-    stirring = moves > (0.15 * moves.max()).clamp(*_STIRRING)
-    return _parts(stirring, moves > _SPEAKING, times, longest)
+    moves = movement(images, times) * ~_near_cuts(images, times)  # a resting mouth has about 0.04
+    stirring = float((0.12 * moves.max()).clamp(0.06, 0.11))
+    return _parts(moves, stirring, 0.11, times, longest)
 
 
 def loud_parts(sound: Tensor, rate: int, longest: float) -> list[tuple[float, float]]:
     """The start and end of each word in a waveform, in seconds. A steady noise holds none."""
-    step = rate // 50
+    step = rate // _SOUND_RATE
     frames = pad(sound, (0, step * (len(sound) < step))).unfold(0, step, step)
-    decibels, times = 10 * (frames.var(1) + 1e-12).log10(), torch.arange(len(frames)) / 50
-    floor, top = decibels.quantile(0.1), decibels.max()
-    stirring = decibels > max(floor + _ABOVE_NOISE / 2, top - _FAINT)
-    speaking = decibels > max(floor + _ABOVE_NOISE, top - _QUIET)
-    found = _parts(stirring, speaking, times, longest)
-    return [(part.start / 50, part.stop / 50) for part in found]
+    decibels = 10 * (frames.var(1) + 1e-12).log10()
+    floor, top = float(decibels.quantile(0.1)), float(decibels.max())
+    times = torch.arange(len(frames)) / _SOUND_RATE
+    found = _parts(decibels, max(floor + 3, top - 30), max(floor + 6, top - 20), times, longest)
+    return [(part.start / _SOUND_RATE, part.stop / _SOUND_RATE) for part in found]
 
 
-def _parts(stirring: Tensor, speaking: Tensor, times: Tensor, longest: float) -> list[slice]:
-    """Stretches of `stirring` frames that hold a `speaking` one, with a little rest either side.
+def _parts(
+    levels: Tensor, stirring: float, speaking: float, times: Tensor, longest: float
+) -> list[slice]:
+    """The frames of each word, with a little of the rest on either side.
 
-    A pause parts two of them, unless together they last at most `longest` seconds, as a phrase
-    with a pause in it may.
+    A word lasts while its level is above `stirring`, and somewhere it passes `speaking`.
+    A pause parts two words, unless together they last at most `longest` seconds, as a phrase with
+    a pause in it may.
     """
-    seconds = times.tolist()
-    bursts: list[list[int]] = []
-    for frame in stirring.nonzero()[:, 0].tolist():
-        if bursts and seconds[frame] - seconds[bursts[-1][1] + 1] < _LULL:
-            bursts[-1][1] = frame
-        else:
-            bursts.append([frame, frame])
-    words: list[list[float]] = []
-    for first, last in bursts:
-        start, end = seconds[first], seconds[last]
-        if end - start < min(_TWITCH, seconds[-1] / 2) or not speaking[first : last + 1].any():
+    frames = zip(times.tolist(), levels.tolist(), strict=True)
+    stirs = [_Burst(time, time, level) for time, level in frames if level > stirring]
+    bursts = [burst for burst in _joined(stirs, _PAUSE / 2) if burst.end - burst.start > _BLIP]
+    words = [burst for burst in _joined(bursts, _PAUSE) if burst.peak > speaking]
+    parts = []
+    for start, end, _ in _joined(words, _PAUSE, longest):
+        if end - start < min(_BRIEF, times[-1] / 2):
             continue
-        if words and (start - words[-1][1] < _PAUSE or end - words[-1][0] <= longest):
-            words[-1][1] = end
+        start = -math.inf if start < _EDGE else start - 1.1 * _REACH
+        end = math.inf if times[-1] - end < _EDGE else end + 1.1 * _REACH
+        parts.append(slice(*torch.searchsorted(times, torch.tensor([start, end])).tolist()))
+    return parts
+
+
+def _joined(bursts: list[_Burst], gap: float, longest: float = 0) -> list[_Burst]:
+    joined = bursts[:1]
+    for burst in bursts[1:]:
+        last = joined[-1]
+        if burst.start - last.end < gap or burst.end - last.start <= longest:
+            joined[-1] = _Burst(last.start, burst.end, max(last.peak, burst.peak))
         else:
-            words.append([start, end])
-    margins = 1.1 * _REACH * torch.tensor([-1, 1])
-    return [slice(*torch.searchsorted(times, torch.tensor(w) + margins).tolist()) for w in words]
+            joined.append(burst)
+    return joined
+
+
+def _near_cuts(images: Tensor, times: Tensor) -> Tensor:
+    """The frames around a lone jump, as where takes are joined. Lips need several frames."""
+    if len(times) < 4:
+        return torch.zeros(len(times), dtype=torch.bool)
+    steps = adaptive_avg_pool2d(images, _CELLS).diff(dim=0).std((1, 2))
+    interval = float(times.diff().median())
+    around = max(round(_BRIEF / interval), 1)
+    largest = pad(steps, (around, around)).unfold(0, 2 * around + 1, 1).topk(2).values
+    cuts = (times[1:] - interval / 2)[steps > 4 * largest[:, 1]]
+    return ((times[:, None] - cuts).abs() < _REACH + interval).any(1)
 
 
 def movement(images: Tensor, times: Tensor) -> Tensor:

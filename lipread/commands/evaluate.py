@@ -18,11 +18,16 @@ def main(arguments: list[str]) -> None:
     add("--seed", type=int, default=0, help="of the noise (default: 0)")
     add("--json", action="store_true", help="print the figures as JSON")
     add("--picture", type=Path, metavar="FILE.png", help="the confusion matrix (default: in RUN)")
+    add("--report", nargs="?", const="", metavar="FILE.html", help="one page (default: in RUN)")
     add("--device", default="auto", help="cpu, cuda, ... (default: CUDA if there is one)")
     add("--cache-dir", type=Path, default=default_cache(), metavar="DIR", help="of the features")
     options = parser.parse_args(arguments)
     if (options.noise is None) != (options.snr is None):
         parser.error("--noise and --snr go together")
+    if options.report and Path(options.report).suffix.lower() not in (".html", ".htm"):
+        parser.error(f"--report writes a .html file, not {options.report}")
+    if options.report is not None and options.other:
+        parser.error("--report takes one run")
     (_tabulate if _is_sweep(options.run) else _evaluate)(options)
 
 
@@ -34,9 +39,8 @@ def _tabulate(options: argparse.Namespace) -> None:
     from lipread.errors import InputError
     from lipread.sweeps import sweep_lines, sweep_rows
 
-    if any(
-        getattr(options, name, None) for name in ("other", "manifest", "noise", "picture", "report")
-    ):
+    wishes = options.other, options.manifest, options.noise, options.picture, options.report
+    if any(wish is not None for wish in wishes):
         raise InputError(
             f"{options.run}: a sweep's folder gives only a table; name one of its runs"
         )
@@ -78,15 +82,30 @@ def _evaluate(options: argparse.Namespace) -> None:
         print_report(figures[0])
     if figures[0]["clips"]:
         _draw(figures[0], options)
+    if options.report is not None:
+        from lipread.reports.page import report_page
+
+        path = Path(options.report or _in_run("report", ".html", options))
+        _write("The report", path, report_page(runs[0], predictions[0], figures[0]))
 
 
 def _draw(metrics: dict, options: argparse.Namespace) -> None:
     from lipread.reports.confusion import confusion_png
+
+    path = options.picture or _in_run("confusion", ".png", options)
+    _write("\nThe confusion matrix", path, confusion_png(metrics))
+
+
+def _in_run(name: str, suffix: str, options: argparse.Namespace) -> Path:
+    """Other clips, or another noise, get a file of their own."""
+    parts = [name, *(Path(file).stem for file in (options.manifest, options.noise) if file)]
+    level = f"-{options.snr:g}dB" if options.noise else ""
+    return options.run / f"{'-'.join(parts)}{level}{suffix}"
+
+
+def _write(what: str, path: Path, content: bytes) -> None:
     from lipread.storage import write_bytes
     from lipread.terminal import note
 
-    parts = ["confusion", *(Path(file).stem for file in (options.manifest, options.noise) if file)]
-    level = f"-{options.snr:g}dB" if options.noise else ""
-    path = options.picture or options.run / f"{'-'.join(parts)}{level}.png"
-    write_bytes(path, confusion_png(metrics))
-    note(f"\nThe confusion matrix is in {path}")
+    write_bytes(path, content)
+    note(f"{what} is in {path}")

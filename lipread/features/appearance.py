@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import affine_grid, grid_sample
+from torch.nn.functional import affine_grid, grid_sample, normalize
 
 from lipread.batches import Batch
 from lipread.corpora import Clip
@@ -26,7 +26,10 @@ _SCALE, _SHIFT, _TURN, _GAMMA, _TRIM = 0.1, (0.08, 0.16), 0.08, 0.3, 0.1
 
 
 class Appearance(Features):
-    """Descriptors less their mean over the clip, so that motion is left and looks go."""
+    """Descriptors less their mean over the clip, so that motion is left and looks go.
+
+    One speaker's looks and pace do tell words apart, so `looks` and `pace` can weigh them in.
+    """
 
     kind = "pictures"
     shares_fit = True
@@ -39,9 +42,12 @@ class Appearance(Features):
         parts: Sequence[str] = tuple(_PARTS),
         region: str = "auto",
         lip_model: str | None = None,
+        looks: float = 0.0,
+        pace: float = 0.0,
     ) -> None:
         super().__init__()
-        at_least(0, copies=copies)
+        at_least(0, copies=copies, looks=looks, pace=pace)
+        self.looks, self.pace = looks, pace
         at_least(1, components=components, dimensions=dimensions)
         self.copies, self.projection = copies, Discriminant(components, dimensions)
         self.parts = [name for name in _PARTS if name in parts]
@@ -53,9 +59,10 @@ class Appearance(Features):
     def recipe(self) -> dict[str, Any]:
         return {
             "name": "appearance",
-            "version": 3,
+            "version": 6,
             "parts": self.parts,
             "copies": self.copies,
+            "kept": [self.looks, self.pace],
             "mouths": self.mouths.recipe,
         }
 
@@ -81,17 +88,21 @@ class Appearance(Features):
         changes = 2 * torch.rand(1 + self.copies, 8, generator=chance) - 1
         changes[0] = 0
         images = _altered(images, changes[:, :6])
-        parts = [
-            (describe(images), weight) for describe, weight in map(_PARTS.__getitem__, self.parts)
-        ]
-        views, lasting = [], torch.gradient(times)[0] if len(times) > 1 else torch.ones(1)
+        parts = {name: _PARTS[name][0](images) for name in self.parts}
+        views = []
         for view, (start, end) in enumerate((changes[:, 6:].abs() * _TRIM * len(times)).round()):
             kept = slice(int(start), len(times) - int(end))
-            shares = lasting[kept] / lasting[kept].sum()
-            columns = [weight * _motion(part[view, kept], shares) for part, weight in parts]
-            columns.append(2 * (aspects[kept] - shares @ aspects[kept])[:, None])
+            columns = [self._column(name, part[view, kept]) for name, part in parts.items()]
+            columns.append(2 * (aspects[kept] - aspects[kept].mean())[:, None])
+            if self.pace:
+                seconds = times[kept][-1] - times[kept][0] + 1 / _RATE
+                columns.append(self.pace * seconds.log().expand_as(columns[-1]))
             views.append((torch.cat(columns, 1), times[kept]))
         return Batch.of_views(views)
+
+    def _column(self, name: str, frames: Tensor) -> Tensor:
+        looks = 0 if name == "flow" else self.looks  # flow says nothing of a still picture
+        return _PARTS[name][1] * (_motion(frames) + looks * normalize(frames.mean(0), dim=0))
 
     def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
         self.projection.fit(batches, words)
@@ -124,13 +135,10 @@ def _altered(images: Tensor, changes: Tensor) -> Tensor:
     return images / (images.square().mean((1, 2, 3), keepdim=True).sqrt() + 1e-4)
 
 
-def _motion(frames: Tensor, shares: Tensor) -> Tensor:
-    """Each frame's departure from the clip's mean, scaled to a mean square length of one.
-
-    Means go by the frames' `shares` of the time, so a slowly filmed stretch counts in full.
-    """
-    departures = frames - shares @ frames
+def _motion(frames: Tensor) -> Tensor:
+    """Each frame's departure from the clip's mean, scaled to a mean square length of one."""
+    departures = frames - frames.mean(0)
     # Numbers that vary a lot are partly quietened: by how much they vary depends on the speaker.
-    variances = shares @ departures.square()
+    variances = departures.square().mean(0)
     departures = departures / (variances + variances.mean() + 1e-8).sqrt()
-    return departures / ((shares @ departures.square().sum(1)).sqrt() + 0.1)
+    return departures / (departures.square().sum(1).mean().sqrt() + 0.1)

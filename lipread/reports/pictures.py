@@ -1,0 +1,38 @@
+"""Learning curves, and strips of a clip's mouth, as PNG files in memory."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from PIL import Image
+
+from lipread.corpora import Clip
+from lipread.regions import Mouths
+
+_FRAMES, _HEIGHT, _WIDTH = 12, 60, 80
+
+
+def curves_png(curves: Sequence[Sequence[float]]) -> bytes:
+    figure = Figure((6, 3.2), layout="constrained")
+    axes = figure.subplots()
+    for curve in curves:
+        axes.plot(range(1, len(curve) + 1), curve, ".-", color="tab:blue", alpha=0.6)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set(xlabel="round", ylabel="training objective for each frame")
+    axes.spines[["top", "right"]].set_visible(False)
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=110)
+    return picture.getvalue()
+
+
+def strip_png(mouths: Mouths, clip: Clip) -> bytes:
+    """Evenly spaced frames, side by side."""
+    images = mouths.regions(clip, _HEIGHT, _WIDTH).images.numpy()
+    chosen = np.linspace(0, len(images) - 1, min(len(images), _FRAMES)).round().astype(int)
+    picture = io.BytesIO()
+    Image.fromarray((255 * np.hstack([*images[chosen]])).round().astype(np.uint8)).save(
+        picture, "png"
+    )
+    return picture.getvalue()
