@@ -10,7 +10,7 @@ from torch.nn.functional import adaptive_avg_pool2d, pad
 from lipread.batches import Batch
 
 _PAUSE = 0.4  # seconds of rest that part two words
-_EDGE = 0.17  # seconds of rest at a clip's start or end that are too few to be worth cutting
+_EDGE = 0.17, 0.3  # seconds: at a clip's ends, rest shorter than half the word stays, within these
 _BRIEF = 0.11  # seconds: anything shorter is a twitch or a click
 _BLIP = 0.05  # seconds: a lone stir this short does not even break a pause
 _REACH = 0.04  # seconds before and after a frame, between which its movement is measured
@@ -57,10 +57,11 @@ def _parts(
     words = [burst for burst in _joined(bursts, _PAUSE) if burst.peak > speaking]
     parts = []
     for start, end, _ in _joined(words, _PAUSE, longest):
-        if end - start < min(_BRIEF, times[-1] / 2):
+        if end - start < min(_BRIEF, float(times[-1]) / 2):
             continue
-        start = -math.inf if start < _EDGE else start - 1.1 * _REACH
-        end = math.inf if times[-1] - end < _EDGE else end + 1.1 * _REACH
+        edge = min(max((end - start) / 2, _EDGE[0]), _EDGE[1])  # a held shape is part of a word
+        start = -math.inf if start < edge else start - 1.1 * _REACH
+        end = math.inf if times[-1] - end < edge else end + 1.1 * _REACH
         parts.append(slice(*torch.searchsorted(times, torch.tensor([start, end])).tolist()))
     return parts
 

@@ -59,7 +59,7 @@ class Appearance(Features):
     def recipe(self) -> dict[str, Any]:
         return {
             "name": "appearance",
-            "version": 6,
+            "version": 7,
             "parts": self.parts,
             "copies": self.copies,
             "kept": [self.looks, self.pace],

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
+from typing import Any
 
 import yaml
 
@@ -74,7 +75,7 @@ def _mistakes(run: Run, predictions: Iterable[Prediction]) -> Iterator[str]:
         yield "<p>There were none.</p>"
         return
     yield f"<p>{min(len(wrong), _MISTAKES)} of {len(wrong)}, the widest miss first.</p>"
-    parts = build_features(run.settings["features"]).modules()
+    parts: Iterable[Any] = build_features(run.settings["features"]).modules()
     mouths = next((part.mouths for part in parts if hasattr(part, "mouths")), None)
     for clip, label, *_ in wrong[:_MISTAKES]:
         try:
