@@ -40,7 +40,7 @@ def main() -> None:
     rows = [*enumerate(table.tolist()), ("all", table.square().mean(0).sqrt().tolist())]
     net = long_network(0)
     print_table(
-        f"Root mean squared error of {RUNS} runs, against a plain filter of {REFERENCE_PATHS} paths",
+        f"Root mean squared error of {RUNS} runs, against a filter of {REFERENCE_PATHS} paths",
         ["seed", *estimators(net), "eq. 8 / guided"],
         [[seed, *row, row[0] / row[2]] for seed, row in rows],
     )

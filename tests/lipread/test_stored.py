@@ -1,0 +1,27 @@
+"""Runs stored by earlier releases must open whole and read as they did.
+
+Never make the files under tests/stored again. Add a folder for each new format instead.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+from support.runs import command
+
+from lipread.corpora import Clip
+from lipread.reader import Reader
+from lipread.runs import Run
+
+RUNS = sorted((Path(__file__).parents[1] / "stored").glob("*/*/run.json"))
+
+
+def scores_of(run, clip):
+    return Reader.load(Run.open(run).model_file(0))([Clip(clip).identified()])[0]
+
+
+@pytest.mark.parametrize("run", [path.parent for path in RUNS], ids=lambda run: run.name)
+def test_a_stored_run_reads_a_clip_as_it_did(run):
+    clip, expected = run.parent / "clip.mkv", json.loads((run / "expected.json").read_text())
+    assert scores_of(run, clip) == pytest.approx(expected["scores"], rel=1e-3)
+    assert json.loads(command("predict", run, clip, "--json"))[0]["label"] == expected["label"]
