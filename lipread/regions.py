@@ -22,7 +22,7 @@ from tracking import LipTracker, NoMouthError, Track, View, features
 MAX_SECONDS = 60
 REGIONS = ("auto", "frame", "steadied", "contour")
 _CROP_SIDE = 100  # pixels; a frame with a shorter side has no room for a face
-_CLOSE_UP = 1 / 3  # of the frame's width; no mouth with a whole face around it is so wide
+_CLOSE_UP = 0.45  # of the frame's longer side; around so wide a mouth there is little to cut away
 _STEADIED = View(columns=64, rows=48, span=1.7)
 
 
@@ -67,13 +67,13 @@ class Mouths:
 
     @property
     def recipe(self) -> dict[str, object]:
-        return {"version": 1, "region": self.region, "lip_model": self.digest}
+        return {"version": 2, "region": self.region, "lip_model": self.digest}
 
     def track(self, clip: Clip) -> Track:
         try:
             track = (self.tracker or _tracker(self.path, self.digest))(frames_of(clip))
         except NoMouthError as error:
-            advice = "; if clips show just a mouth, train with features.region=frame"
+            advice = "; if clips show just a mouth, train with ++features.region=frame"
             raise InputError(f"{clip.path}: {error}{advice * (self.region == 'auto')}") from None
         if track.faces > 1:
             note(f"{clip.path}: found {track.faces} faces, and read the largest")
@@ -90,7 +90,7 @@ class Mouths:
         if self.region == "frame" or (self.region == "auto" and min(rows, columns) < _CROP_SIDE):
             return frames
         track = self.track(clip)
-        if self.region == "auto" and features.scales(track).max() > _CLOSE_UP * columns:
+        if self.region == "auto" and features.scales(track).max() > _CLOSE_UP * max(rows, columns):
             return frames
         if self.region == "contour":
             view, places = features.GREY_MATRIX, features.corners(track)

@@ -86,6 +86,14 @@ def test_a_clip_of_the_mouth_alone_is_taken_whole_at_any_size(tmp_path, zoom):
     assert not torch.equal(auto, steadied)
 
 
+@pytest.mark.parametrize(("rows", "columns"), [((0, 180), (48, 150)), ((55, 145), (42, 162))])
+def test_a_selfie_or_a_lower_face_is_steadied(tmp_path, rows, columns):
+    image = cv2.resize(astronaut()[slice(*rows), slice(*columns)], None, fx=2, fy=2)
+    clip = Clip(write_video(tmp_path / "close.mp4", [image] * 3))
+    auto, steadied = (Mouths(r, None).regions(clip, 24, 32).images for r in ("auto", "steadied"))
+    assert torch.equal(auto, steadied)
+
+
 def test_clips_with_no_mouth_and_unknown_regions_are_refused(tmp_path):
     rows = []
     for shade, (speaker, word) in enumerate(product("ab", WORDS)):
