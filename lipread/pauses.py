@@ -26,9 +26,9 @@ class _Burst(NamedTuple):
 
 def moving_parts(images: Tensor, times: Tensor, longest: float) -> list[slice]:
     """The frames of each word in `(frames, height, width)` pictures of a mouth; see `_parts`."""
-    moves = movement(images, times) * ~_near_cuts(images, times)  # a resting mouth has about 0.04
+    moves = movement(images, times) * ~_near_cuts(images, times)  # a resting mouth has about 0.03
     stirring = float((0.12 * moves.max()).clamp(0.06, 0.11))
-    return _parts(moves, stirring, 0.11, times, longest)
+    return _parts(moves, stirring, 0.1, times, longest)
 
 
 def loud_parts(sound: Tensor, rate: int, longest: float) -> list[tuple[float, float]]:
@@ -94,15 +94,16 @@ def movement(images: Tensor, times: Tensor) -> Tensor:
     images = images - images.mean((1, 2), keepdim=True)
     images = images / (adaptive_avg_pool2d(images, _CELLS).std((1, 2)).median() + 1 / 255)
     clip = Batch.of_views([(images.flatten(1), times)])
-    change = (clip.at(clip.times + _REACH) - clip.at(clip.times - _REACH)).view_as(images)
+    before, after = (clip.at(clip.times + reach).view_as(images) for reach in (-_REACH, _REACH))
+    change, between = after - before, (before + after) / 2
 
-    # A swaying head and a flickering light are not speech: take out what they would explain.
-    cells, coarse = (adaptive_avg_pool2d(x, _CELLS) for x in (images, change))
-    idle = torch.stack([*torch.gradient(cells, dim=(1, 2)), cells], -1).flatten(1, 2)
-    coarse = coarse.flatten(1)[..., None]
+    # A shaking camera and a flickering light are not speech: take out what they would explain.
+    # The slopes are taken before the cells are averaged, for the lips' edges are finer than a cell.
+    idle = torch.stack([*torch.gradient(between, dim=(1, 2)), between], 1)
+    idle, coarse = (adaptive_avg_pool2d(x, _CELLS).flatten(2).mT for x in (idle, change[:, None]))
     amounts = torch.linalg.solve(idle.mT @ idle + 1e-3 * torch.eye(3), idle.mT @ coarse)
     power = (coarse - idle @ amounts).square().mean((1, 2))
 
     # Nor is the camera's grain, which shows alone in the finest detail of the quieter frames.
     grain = change.diff(dim=1).diff(dim=2).square().mean((1, 2)).quantile(0.25) / 4
-    return (power - grain * cells[0].numel() / images[0].numel()).clamp(min=0).sqrt()
+    return (power - grain * math.prod(_CELLS) / images[0].numel()).clamp(min=0).sqrt()

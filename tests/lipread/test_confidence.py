@@ -1,13 +1,16 @@
 """Calibration, on opinions whose true probabilities are known, and the finding of pauses."""
 
+import cv2
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn.functional import adaptive_avg_pool2d
 
 from lipread.confidence import Calibration, Opinion, norms_of
-from lipread.pauses import loud_parts
+from lipread.pauses import loud_parts, moving_parts
+from lipread.synthetic import render_clip
 
 WORDS = list("abcd")
 
@@ -64,3 +67,16 @@ def test_a_pause_parts_words_but_not_a_phrase_and_a_click_is_no_word():
     assert np.array(loud_parts(sound, 8000, longest=1.6)) == pytest.approx(
         np.array([[0.5, 2]]), abs=0.07
     )
+
+
+def test_a_shaking_camera_is_not_speech():
+    images = render_clip(0, 1, "one", 0).images.mean(-1) / 255
+    rest = [*images[:1]] * 30, [*images[-1:]] * 30
+    shifts = np.random.default_rng(0).normal(0, 1, (len(images) + 60, 2))
+    shaken = [
+        cv2.warpAffine(image, np.c_[np.eye(2), shift], (100, 75), borderMode=cv2.BORDER_REPLICATE)
+        for image, shift in zip([*rest[0], *images, *rest[1]], shifts, strict=True)
+    ]
+    small = adaptive_avg_pool2d(torch.tensor(np.array(shaken)).float(), (24, 32))
+    (word,) = moving_parts(small, torch.arange(len(small)) / 30, longest=0)
+    assert 27 < word.start < word.stop < len(small) - 27
