@@ -1,5 +1,6 @@
 """The default features of a single spoken word."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -23,7 +24,7 @@ from lipread.sound.reading import RATE
 _SPEEDS = 1.0, 0.9, 1.1  # of the views, which so have other voices
 _HISS, _QUIET = 35, 25  # decibels below the loudest frame: what is masked, and what is trimmed
 _MARGIN, _THINNING = 2, 2  # frames kept around the word; one frame in this many is kept
-_AROUND = 0.15  # seconds cut out with each word of a longer recording
+_AROUND = 0.15  # seconds cut out with each word
 
 
 class Sound(Features):
@@ -44,7 +45,7 @@ class Sound(Features):
 
     @property
     def recipe(self) -> dict[str, Any]:
-        return {"name": "sound", "version": 1, "values": self.values}
+        return {"name": "sound", "version": 2, "values": self.values}
 
     def measure(self, clip: Clip) -> Batch:
         if clip.sound and clip.sound.suffix.lower() in HTK_SUFFIXES:
@@ -52,16 +53,14 @@ class Sound(Features):
                 raise InputError(f"{clip.sound}: noise can be added only to a waveform")
             x, period = read_htk(clip.sound)
             return Batch.of_views([(torch.from_numpy(x), torch.arange(len(x)) * period)])
-        return self._described(sound_of(clip))
+        sound = sound_of(clip)
+        spans = loud_parts(torch.from_numpy(sound), RATE, longest=math.inf)
+        return self._described(_cut(sound, *spans[0]) if spans else sound)
 
     def utterances(self, clip: Clip, longest: float) -> list[Utterance]:
         sound = sound_of(clip)
         spans = loud_parts(torch.from_numpy(sound), RATE, longest)
-        if len(spans) == 1:  # whole, as in training
-            return [Utterance(*spans[0], self._described(sound))]
-        cuts = ((max(start - _AROUND, 0), end + _AROUND) for start, end in spans)
-        pieces = (sound[round(start * RATE) : round(end * RATE)] for start, end in cuts)
-        return [Utterance(*s, self._described(p)) for s, p in zip(spans, pieces, strict=True)]
+        return [Utterance(*span, self._described(_cut(sound, *span))) for span in spans]
 
     def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
         self.projection.fit(batches, words)
@@ -73,6 +72,11 @@ class Sound(Features):
         plp = RastaPLP(RATE, self.values - 1, rasta=False)
         views = [_word(plp, played(sound, speed)) for speed in _SPEEDS]
         return Batch.of_views([(x, torch.arange(len(x)) * _THINNING / FRAME_RATE) for x in views])
+
+
+def _cut(sound: np.ndarray, start: float, end: float) -> np.ndarray:
+    """Without the rest of the recording, where a click would pass for part of the word."""
+    return sound[round(max(start - _AROUND, 0) * RATE) : round((end + _AROUND) * RATE)]
 
 
 def _word(plp: RastaPLP, sound: np.ndarray) -> Tensor:

@@ -153,7 +153,8 @@ def test_spoken_words_are_found_between_silences(tmp_path):
     train_folders(tmp_path / "takes", tmp_path / "run")
     hiss = 1e-3 * random.normal(size=RATE // 2)
     pieces = [np.r_[utterance([word], random)[0], hiss] for word in ("soon", "bin")]
-    sounds = np.concatenate(pieces), pieces[1], hiss, 0 * hiss
+    click = 200 * hiss[:200]  # of the button that ends a recording
+    sounds = np.concatenate(pieces), np.r_[pieces[1], hiss, click], hiss, 0 * hiss
     clips = [write_sound(tmp_path / f"{n}.wav", sound) for n, sound in enumerate(sounds)]
     labels = [answer["label"] for answer in predict(tmp_path / "run", *clips)]
     assert labels == ["soon bin", "bin", None, None]
