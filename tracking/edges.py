@@ -46,6 +46,7 @@ class EdgeTracker(nn.Module, ABC):
             raise ValueError("frames must be grey, with two corners for each clip")
         corners = corners.to(frames.device, torch.promote_types(corners.dtype, torch.float32))
         lengths = None if lengths is None else torch.as_tensor(lengths, device=frames.device)
+        _check_finite(frames, corners, lengths)
         last = before_last = place(_almond().to(corners), corners)
         start, contours = last.mean(1, keepdim=True), []
         for time, image in enumerate(frames.unbind(1)):
@@ -72,6 +73,17 @@ class EdgeTracker(nn.Module, ABC):
                     contour = contour.lerp(coasting, self.inertia)
                 contour = self.legal(contour)
         return contour
+
+
+def _check_finite(frames: Tensor, corners: Tensor, lengths: Tensor | None) -> None:
+    if not corners.isfinite().all():
+        raise ValueError("corners must be finite")
+    wrong = ~(frames.amax((2, 3)).isfinite() & frames.amin((2, 3)).isfinite())
+    if lengths is not None:
+        wrong &= torch.arange(frames.shape[1], device=frames.device) < lengths[:, None]
+    if wrong.any():
+        clip, frame = wrong.nonzero()[0].tolist()
+        raise ValueError(f"clip {clip} holds NaN or an infinity, at frame {frame}")
 
 
 def _almond() -> Tensor:

@@ -43,6 +43,17 @@ def test_each_clip_of_a_ragged_batch_is_tracked_as_it_is_alone(tracker, device):
     assert both[1, 4:].eq(both[1, 3]).all()
 
 
+@pytest.mark.parametrize("value", [torch.nan, -torch.inf])
+def test_a_frame_that_is_not_finite_is_refused(tracker, value):
+    frames, outer = silhouettes()
+    frames, start = frames[None].float(), corners_of(outer[:1])
+    with pytest.raises(ValueError, match="corners must be finite"):
+        tracker(frames, start * value)
+    frames[0, 3, 40, 50] = value
+    with pytest.raises(ValueError, match=r"clip 0 .* frame 3"):
+        tracker(frames, start)
+
+
 def test_the_manifold_keeps_contours_legal_among_false_edges_where_the_snake_strays():
     manifold = shipped_model().outlines
     frames, outer = silhouettes()
