@@ -1,5 +1,7 @@
 """Connected words: a left-right model for each word and for silence, under one emission."""
 
+import json
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -52,6 +54,15 @@ class WordModels(MarkovModel):
         super().__init__(emission, lexicon.states, batch_shape=())
         self.lexicon = lexicon
         self.moves = Choices(lexicon.moves(), prior)
+
+    def get_extra_state(self) -> Tensor:
+        """A digest of whose each state is. It is a tensor, so that safetensors can hold it."""
+        layout = [(word, self.lexicon.span(n).stop) for n, word in enumerate(self.lexicon.words)]
+        return torch.tensor(zlib.crc32(json.dumps(layout).encode()))
+
+    def set_extra_state(self, state: Tensor) -> None:
+        if int(state) != int(self.get_extra_state()):
+            raise RuntimeError("the state is of a lexicon with other words, order or states")
 
     def fit(
         self,

@@ -100,6 +100,7 @@ class Reader(nn.Module):
 
     def save(self, path: Path) -> None:
         facts = self.facts | {"words": self.words, "width": self.recogniser.width}
+        facts["feature_versions"] = self.features.versions
         write_tensors(path, "model", MODEL_FORMAT, self.state_dict(), facts)
 
     @classmethod
@@ -115,6 +116,11 @@ class Reader(nn.Module):
         tensors = {own: stored[name] for own, name in names.items() if "/" not in own}
         try:
             features = build_features(facts["features"])
+            if facts.get("feature_versions") != features.versions:
+                raise InputError(
+                    f"{path}: the model was trained on another version of its features; "
+                    "train it again, in a new run_dir"
+                )
             for name, buffer in features.named_buffers():
                 if not buffer.numel():  # its size was learned
                     buffer.resize_(tensors[f"features.{name}"].shape)

@@ -42,7 +42,7 @@ def train(
     recogniser = build_recogniser(run.settings["model"], 1, sorted(run.vocabulary(run.clips)))
     _check_learnable(run)
     features = FeatureCache(build_features(run.settings["features"]), cache)
-    by_first(run.check_free, group)
+    by_first(lambda: _check_resumable(run), group)
     from_each(lambda: _read(run, features, only, group), group)
     by_first(run.begin, group)
 
@@ -105,6 +105,13 @@ def _unshared(run: Run, features: FeatureCache, recogniser: Recogniser, ranks: i
     if len(run.clips) - max(len(fold.test) for fold in run.folds) < ranks:
         return "a fold has fewer clips than there are ranks"
     return None
+
+
+def _check_resumable(run: Run) -> None:
+    """New folds must not join ones that were trained on another version of the features."""
+    run.check_free()
+    if done := set(range(len(run.folds))).difference(run.unfinished()):
+        Reader.load(run.model_file(min(done)))
 
 
 def _check_learnable(run: Run) -> None:

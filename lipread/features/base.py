@@ -37,7 +37,16 @@ class Features(nn.Module, ABC):
     @property
     @abstractmethod
     def recipe(self) -> dict[str, Any]:
-        """All that `measure` depends on beside the clip, with a version to raise on change."""
+        """All that `measure` depends on beside the clip, and a version.
+
+        Raise the version when the code of `measure` or `forward` comes to give other numbers.
+        """
+
+    @property
+    def versions(self) -> list[int]:
+        """Of the recipes behind these features. A model reads only what its own versions make."""
+        own = [part["version"] for part in (self.recipe, self.recipe.get("mouths")) if part]
+        return own + (self.beside.versions if self.beside else [])
 
     @abstractmethod
     def measure(self, clip: Clip) -> Batch:

@@ -220,3 +220,14 @@ def test_bad_input_is_refused_and_leaves_the_model_as_it_was(gaussians, call, me
     with pytest.raises(ValueError, match=message):
         call(model)
     assert_close(model.state_dict(), gaussians.state_dict(), rtol=0, atol=0)
+
+
+def test_a_state_loads_only_under_its_own_lexicon(gaussians):
+    def load(words, states=3):
+        model = WordModels(Lexicon(words, states, silence=1), GaussianMixture(LEXICON.states, 5))
+        model.load_state_dict(gaussians.state_dict())
+
+    load(WORDS)
+    for other in [WORDS[::-1]], [WORDS, dict(zip(WORDS, [2, 4, 3, 3], strict=True))]:
+        with pytest.raises(RuntimeError, match="lexicon"):
+            load(*other)

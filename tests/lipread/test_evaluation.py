@@ -15,6 +15,7 @@ from support.runs import (
     write_manifest,
 )
 
+from lipread.features.arrays import Arrays
 from lipread.storage import read_tensors, write_tensors
 
 
@@ -89,6 +90,14 @@ def test_newer_formats_are_refused(run):
     assert "model has a newer format (99)" in refusal(evaluate, run)
     (run / "run.json").write_text('{"format": 99}')
     assert "run has a newer format (99)" in refusal(evaluate, run)
+
+
+def test_a_model_of_another_version_of_its_features_is_refused(trained, run, monkeypatch):
+    monkeypatch.setattr(Arrays, "recipe", {"name": "arrays", "version": 0})
+    for arguments in ("evaluate", run), ("predict", run, trained / "data/0.npy"):
+        assert "another version of its features" in refusal(command, *arguments)
+    shutil.rmtree(run / "folds/02")
+    assert "another version" in refusal(train, trained / "data/clips.csv", run)
 
 
 def test_a_model_file_cannot_name_code_to_run(run):

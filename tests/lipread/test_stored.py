@@ -22,6 +22,7 @@ def scores_of(run, clip):
 
 @pytest.mark.parametrize("run", [path.parent for path in RUNS], ids=lambda run: run.name)
 def test_a_stored_run_reads_a_clip_as_it_did(run):
-    clip, expected = run.parent / "clip.mkv", json.loads((run / "expected.json").read_text())
+    expected = json.loads((run / "expected.json").read_text())
+    clip = run.parent / expected["clip"]
     assert scores_of(run, clip) == pytest.approx(expected["scores"], rel=1e-3)
     assert json.loads(command("predict", run, clip, "--json"))[0]["label"] == expected["label"]
