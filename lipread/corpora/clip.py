@@ -64,4 +64,6 @@ def content_digest(files: Iterable[Path]) -> str:
 
 def tidy(name: str) -> str:
     """A speaker or a label, the same however its spaces, accents and apostrophes were typed."""
+    # A folder from an old archive may have a name that is not UTF-8.
+    name = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
     return " ".join(unicodedata.normalize("NFC", name).translate(_PLAIN).split())

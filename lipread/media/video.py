@@ -14,7 +14,7 @@ from lipread.media.frame import Frame, check_length, check_size
 
 VIDEO_SUFFIXES = frozenset(
     {".3gp", ".avi", ".flv", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts"}
-    | {".mxf", ".ogv", ".ts", ".webm", ".wmv"}
+    | {".3g2", ".dv", ".m2ts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m"}
 )
 ASSUMED_RATE = 25.0
 _SLACK = 0.25  # seconds by which a whole file may fall short of the length in its header

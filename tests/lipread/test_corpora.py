@@ -10,6 +10,7 @@ import scipy.io
 from support.runs import array_corpus, write_manifest
 
 from lipread.corpora import load_corpus
+from lipread.corpora.clip import tidy
 from lipread.errors import InputError
 from lipread.regions import frames_of
 
@@ -145,6 +146,28 @@ def test_folders_with_and_without_speakers(tmp_path):
     write_image(tmp_path / "maybe/take/1.png")
     with pytest.raises(InputError, match=r"maybe.*every clip"):
         load("folders", tmp_path)
+
+
+@pytest.mark.parametrize("layout", ["{split}/{word}", "{word}/{split}", "{split}/speaker/{word}"])
+def test_folders_called_train_and_test_are_the_split(tmp_path, layout):
+    expected = {("speaker", word, split) for word in ("test", "go") for split in ("train", "test")}
+    for _, word, split in expected:
+        write_image(tmp_path / layout.format(split=split.title(), word=word) / "take/1.png")
+    assert {(c.speaker, c.label, c.split) for c in load("folders", tmp_path)} == expected
+
+
+def test_a_run_among_the_folders_is_no_word_and_an_unread_folder_is_named(tmp_path, capsys):
+    for name in "train/a/1.png", "test/a/1.png", "run/confusion.png":
+        write_image(tmp_path / name)
+    (tmp_path / "stop").mkdir()
+    for name in "run/run.json", "stop/take.braw":
+        (tmp_path / name).touch()
+    assert [clip.label for clip in load("folders", tmp_path)] == ["test", "train"]
+    assert "stop: left out" in capsys.readouterr().err
+
+
+def test_a_name_that_is_not_utf_8_becomes_text():
+    assert tidy(b"s\xed".decode(errors="surrogateescape")) == r"s\xed"
 
 
 def test_tulips1_tells_frames_from_cepstra(tmp_path):
