@@ -56,7 +56,7 @@ def run_job(config: DictConfig) -> Path:
 def _planned(plain: dict[str, Any], cache: Path, device: torch.device) -> Run:
     clips = load_corpus(plain["data"], cache)
     settings = {key: plain[key] for key in _SETTINGS}
-    if "root" in settings["data"]:
+    if settings["data"]["root"] is not None:
         settings["data"]["root"] = str(_path(settings["data"]["root"]))
     if settings["features"]["name"] == "auto":
         name = plain["auto_features"][clips[0].kind]

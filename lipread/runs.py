@@ -60,6 +60,12 @@ class Run:
         config = yaml.safe_dump(dict(self.settings), sort_keys=False, allow_unicode=True)
         write_bytes(self.folder / "config.yaml", config.encode())
 
+    def give_up(self) -> None:
+        """Free the folder for other settings, unless something has been trained in it."""
+        if not (self.folder / "folds").exists():
+            for name in "config.yaml", "run.json":
+                (self.folder / name).unlink()
+
     def words_in(self, label: str) -> list[str]:
         return words_in(self.settings["model"], label)
 

@@ -57,8 +57,13 @@ def train(
         group = None
     if first and only is None and len(left) < len(run.folds):
         note(f"Resuming: {len(run.folds) - len(left)} of {len(run.folds)} folds are done.")
-    for fold in shown(left, "Training"):
-        _train_fold(run, fold, cache, device, group)
+    try:
+        for fold in shown(left, "Training"):
+            _train_fold(run, fold, cache, device, group)
+    except InputError:
+        if first and only is None:  # a lone fold may have others at work beside it
+            run.give_up()
+        raise
     return None if not first or run.unfinished() else finish(run)
 
 
@@ -115,8 +120,10 @@ def _check_resumable(run: Run) -> None:
 
 
 def _check_learnable(run: Run) -> None:
-    """Sentences taken as whole phrases give a model of each, and hardly one is said again."""
     phrases = [word for clip in run.clips for word in run.words_in(clip.label)]
+    if len(set(phrases)) < 2:
+        raise InputError(f"every clip is of {phrases[0]!r}; it takes two words to tell apart")
+    # Sentences taken as whole phrases give a model of each, and hardly one is said again.
     once = [phrase for phrase, count in Counter(phrases).items() if count == 1 and " " in phrase]
     if 2 * len(once) > len(phrases) and any(fold.test for fold in run.folds):
         raise InputError(

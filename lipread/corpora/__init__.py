@@ -24,16 +24,19 @@ _LOADERS = {
 
 def load_corpus(settings: Mapping[str, Any], cache: Path) -> list[Clip]:
     """The checked clips of a `data` configuration."""
-    options = dict(settings)
-    name = options.pop("name")
+    name, given = settings["name"], settings.get("root")
     if name == "demo":
-        return checked(demo.render_corpus(cache, **options))
-    root = Path(str(options.pop("root"))).expanduser()
+        if given is not None:
+            raise InputError(f"say what {given} is, as with data=folders or data=manifest")
+        return checked(demo.render_corpus(cache, settings["seed"]))
+    if odd := settings.keys() - {"name", "root"}:
+        raise InputError(f"data={name} has no setting {min(odd)}")
+    root = Path(str(given)).expanduser()
     if not root.exists():
         raise InputError(f"{root}: no such file or folder")
     if root.is_dir() == (name == "manifest"):
         raise InputError(f"{root}: data={name} needs a {'CSV file' if root.is_dir() else 'folder'}")
-    clips = _LOADERS[name](root.absolute(), **options)
+    clips = _LOADERS[name](root.absolute())
     if not clips:
         raise InputError(f"{root}: found no clips laid out as data={name} expects")
     return checked(clips)

@@ -144,8 +144,10 @@ def test_the_other_systems_train_and_load(manifest, tmp_path, overrides):
 def test_a_word_loop_reads_sound_files_and_keeps_test_noise_out_of_training(tmp_path):
     manifest = sentence_manifest(tmp_path, pictures=False, loop=True)
     noise = write_sound(tmp_path / "noise.wav", np.sin(np.arange(RATE) ** 2))
-    overrides = "model=sentences", "protocol=holdout", f"+features.recordings={noise}", *SMALL
-    metrics = train(manifest, tmp_path / "run", *overrides)
+    overrides = "model=sentences", "protocol=holdout", *SMALL
+    mistyped = "+features.recordings=nois.wav"  # which must not take up the run's folder
+    assert "nois.wav: no such" in refusal(train, manifest, tmp_path / "run", *overrides, mistyped)
+    metrics = train(manifest, tmp_path / "run", *overrides, f"+features.recordings={noise}")
     assert metrics["word_error_rate"] < 0.15
     assert "other noise" in refusal(evaluate, tmp_path / "run", "--noise", noise, "--snr", "0")
 

@@ -165,6 +165,11 @@ def test_a_word_of_one_speaker_is_an_error_and_is_reported(tmp_path):
     assert metrics["by_word"]["wave"] == {"accuracy": 0, "right": 0, "clips": 4}
 
 
+def test_one_word_is_refused_and_not_scored_as_perfect(tmp_path):
+    manifest = array_manifest(tmp_path, words=["up"])
+    assert "every clip is of 'up'" in refusal(train, manifest, tmp_path / "run")
+
+
 def test_one_speaker_needs_another_protocol(tmp_path):
     manifest = array_manifest(tmp_path, speakers="a")
     assert "protocol=all" in refusal(train, manifest, tmp_path / "run")
@@ -197,6 +202,8 @@ def test_a_bad_clip_is_named_before_the_folder_is_claimed(manifest, tmp_path, ar
         ("model=nope", "diffnet_paper"),
         ("model.nope=1", "model.nope"),
         ("+model.nope=1", "no setting nope"),
+        ("+data.nope=1", "no setting nope"),
+        ("data=demo", "data=folders or data=manifest"),
         ("model.paths=0", "paths must be at least 1"),
         ("model.paths=many", "whole number"),
         ("features=appearance", "made from pictures"),
