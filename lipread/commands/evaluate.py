@@ -26,8 +26,10 @@ def main(arguments: list[str]) -> None:
         parser.error("--noise and --snr go together")
     if options.report and Path(options.report).suffix.lower() not in (".html", ".htm"):
         parser.error(f"--report writes a .html file, not {options.report}")
-    if options.report is not None and options.other:
-        parser.error("--report takes one run")
+    if options.picture and options.picture.suffix.lower() != ".png":
+        parser.error(f"--picture writes a .png file, not {options.picture}")
+    if (options.report is not None or options.picture) and options.other:
+        parser.error("--report and --picture take one run")
     (_tabulate if _is_sweep(options.run) else _evaluate)(options)
 
 

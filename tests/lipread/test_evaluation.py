@@ -109,3 +109,11 @@ def test_a_model_file_cannot_name_code_to_run(run):
 
 def test_a_folder_that_is_no_run_is_refused(tmp_path):
     assert "no run.json" in refusal(evaluate, tmp_path)
+
+
+@pytest.mark.parametrize("option", ["--picture", "--report"])
+def test_another_kind_of_file_is_not_overwritten(run, option):
+    before = (run / "predictions.csv").read_bytes()
+    with pytest.raises(SystemExit):
+        command("evaluate", run, option, run / "predictions.csv")
+    assert (run / "predictions.csv").read_bytes() == before
