@@ -9,7 +9,7 @@ from rich.text import Text
 from lipread.corpora.checks import listed
 from lipread.reports.metrics import Metrics, connected
 
-_ALIKE, _MOST_PAIRS = 0.05, 5  # two words look alike if this share of their clips is mixed up
+_ALIKE, _MOST_PAIRS = 0.05, 5  # two words are alike if this share of their clips is mixed up
 
 
 def summary(metrics: Metrics) -> list[str]:
@@ -54,7 +54,9 @@ def look_alikes(metrics: Metrics) -> list[str]:
         said = sum(metrics["by_word"].get(word, {}).get("clips", 0) for word in pair)
         if count >= _ALIKE * said:
             pairs.append(f"{' and '.join(pair)} (mixed up in {count} of {said})")
-    return [f"Words that look alike: {'; '.join(pairs[:_MOST_PAIRS])}."] if pairs else []
+    return (
+        [f"Words that are hard to tell apart: {'; '.join(pairs[:_MOST_PAIRS])}."] if pairs else []
+    )
 
 
 def print_report(metrics: Metrics) -> None:

@@ -40,7 +40,7 @@ def test_the_page_holds_its_pictures_and_keeps_text_as_text(tmp_path):
     printed = command(
         "train", "data=manifest", f"data.root={manifest}", f"run_dir={run}", "protocol=all"
     )
-    (alike,) = (line for line in printed.splitlines() if line.startswith("Words that look alike"))
+    (alike,) = (line for line in printed.splitlines() if "hard to tell apart" in line)
     assert f"{SCRIPT} and {BOLD}" in alike
     assert "two" not in alike
 
