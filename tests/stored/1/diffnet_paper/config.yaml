@@ -3,14 +3,14 @@ data:
   root: clips/clips.csv
 features:
   name: pixels
-  components: 2
+  components: 8
   region: auto
   lip_model: null
 model:
   name: diffnet_paper
   paths: 20
   hidden: 4
-  prior: 0.1
+  prior: 0.001
   rounds: 10
 protocol:
   name: holdout
