@@ -27,7 +27,7 @@ def folder(tmp_path_factory):
     manifest = array_manifest(folder / "data", speakers="ab", takes=5, noise=1.5)
     for name, overrides in EXACT.items():
         train(manifest, folder / "alone" / name, *overrides)
-    rows = array_corpus(folder / "tiny", speakers="ab", words=["up"], takes=1)
+    rows = array_corpus(folder / "tiny", speakers="ab", words=["up", "down"], takes=1)[::3]
     train(write_manifest(folder / "tiny/clips.csv", rows), folder / "alone/tiny", "model=hmm")
     train(array_manifest(folder / "spoilt", seed=1), folder / "alone/spoilt", "fold=0")
     np.save(folder / "spoilt/2.npy", np.full((3, 4), np.nan))  # only the second rank reads it
