@@ -115,11 +115,11 @@ def couple(regression: Regression, paths: Paths, ratio: bool = False) -> Couplin
     predicted = predicted.view(*paths.shape, steps, observed).mul_(paths.reach)
     if ratio:  # ½‖moves‖² − ½‖residual‖², in the form of eq. 4, which does not cancel
         rows = predicted.view(sequences, 1, steps * observed)
-        dots = rows.bmm(moves.expand_as(predicted).reshape_as(rows).mT).view(paths.shape)
-        common = dots.sub_(_squared_norm(predicted), alpha=0.5)
+        dots = rows.bmm(moves.expand_as(predicted).reshape_as(rows).mT)
+        common = dots.sub_(rows.bmm(rows.mT), alpha=0.5).view(paths.shape)
     residual = torch.sub(moves, predicted, out=predicted)
-    if not ratio:
-        common = _squared_norm(residual).mul_(-0.5)
+    if not ratio:  # `square` would allocate a copy, and one norm over it all would lose digits
+        common = torch.linalg.vector_norm(residual, dim=-1).square_().sum(-1).mul_(-0.5)
 
     drive = _narrow_product(activity, sensing.mT).add_(hidden_bias)
     evidence = _narrow_product(residual.view(activity.shape), readout)
@@ -132,11 +132,6 @@ def couple(regression: Regression, paths: Paths, ratio: bool = False) -> Couplin
         *paths[-5:],
     )
     return Coupling(recursion, residual, common)
-
-
-def _squared_norm(steps: Tensor) -> Tensor:
-    # `square` would allocate a copy, and one norm over a long sequence would lose digits.
-    return torch.linalg.vector_norm(steps, dim=-1).square_().sum(-1)
 
 
 def _narrow_product(rows: Tensor, matrix: Tensor) -> Tensor:
