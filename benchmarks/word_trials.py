@@ -1,7 +1,7 @@
 """One fold's answers from many recognisers, which share the work of fitting its features."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.resources import files
@@ -12,6 +12,7 @@ import torch
 import yaml
 
 from benchmarks.word_baselines import BidirectionalGRU, KernelRidge
+from lipread.adaptation import Adapter
 from lipread.batches import Batch, Stream, merged
 from lipread.corpora import Clip
 from lipread.features import FeatureCache, Features, build_features
@@ -31,7 +32,6 @@ class Dropping:
     """Stands in for `Mouths`, and loses a random half of each clip's frames."""
 
     mouths: Mouths
-    refill: bool  # with pictures interpolated at the lost times
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.mouths, name)
@@ -40,13 +40,7 @@ class Dropping:
         whole = self.mouths.regions(clip, height, width)
         count, chance = len(whole.times), torch.Generator().manual_seed(int(clip.digest[-8:], 16))
         kept = torch.randperm(count, generator=chance)[: (count + 1) // 2].sort().values
-        images, aspects, times = (part[kept] for part in whole)
-        if not self.refill:
-            return Regions(images, aspects, times)
-        left = Batch.of_views([(torch.cat([images.flatten(1), aspects[:, None]], 1), times)])
-        wanted = whole.times[kept[0] : kept[-1] + 1] - times[0]
-        filled = left.at(wanted[None])[0]
-        return Regions(filled[:, :-1].unflatten(1, (height, width)), filled[:, -1], wanted)
+        return Regions(*(part[kept] for part in whole))
 
 
 @dataclass
@@ -82,16 +76,22 @@ class Trial:
 
     @torch.no_grad()
     def scores(self, model: Recogniser, frames: str = "all") -> list[Scores]:
-        """`frames` is "all", "dropped" or "refilled"."""
+        """`frames` is "all", "dropped" or "adapted"."""
         return [scores for batch in self._tests(frames) for scores in model.read(batch)]
 
     def _tests(self, frames: str) -> list[Batch]:
         if frames not in self._made:
-            features, cache = self.fitted[0], self.cache if frames == "all" else None
-            if frames != "all":
-                features = copy.deepcopy(features)
-                features.mouths = Dropping(features.mouths, refill=frames == "refilled")
-            self._made[frames] = list(
-                map(features, FeatureCache(features, cache).batches(self.test))
-            )
+            self._made[frames] = list(self._test_batches(frames))
         return self._made[frames]
+
+    def _test_batches(self, frames: str) -> Iterable[Batch]:
+        features, trained = self.fitted
+        if frames == "adapted":
+            adapter = Adapter(trained[0].x.shape[2])
+            adapter.fit(trained)
+            return adapter(self._tests("all"))
+        if frames == "dropped":
+            features = copy.deepcopy(features)
+            features.mouths = Dropping(features.mouths)
+        cache = self.cache if frames == "all" else None
+        return map(features, FeatureCache(features, cache).batches(self.test))

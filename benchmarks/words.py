@@ -35,12 +35,13 @@ class System(NamedTuple):
     frames: tuple[str, ...] = ("all",)
 
 
-DAMAGE = ("all", "dropped", "refilled")
-OURS = System("`diffnet`", defaults("model", "diffnet"), seeds=SEEDS, frames=DAMAGE)
-HMM = System("`hmm`", defaults("model", "hmm"), seeds=(0,), frames=DAMAGE)  # it draws no numbers
+TESTS = ("all", "dropped", "adapted")
+OURS = System("`diffnet`", defaults("model", "diffnet"), seeds=SEEDS, frames=TESTS)
+HMM = System("`hmm`", defaults("model", "hmm"), seeds=(0,), frames=TESTS)  # it draws no numbers
 SYSTEMS = [
     OURS,
     HMM,
+    System("`diffnet` with `model.speakers=0`", OURS.model | {"speakers": 0}),
     System("`hmm_mlp`", defaults("model", "hmm_mlp")),
     System("Bidirectional GRU", {"name": "gru"}),
     System("Kernel ridge regression", {"name": "kernel_ridge"}),
@@ -51,6 +52,7 @@ ABLATIONS = [
     System("A clock with no noise", OURS.model | {"jitter": 0, "offset": 0}),
     System("Almost no leak", OURS.model | {"leak": 0.05, "prior": 0.05}),
     System("Time in seconds alone", OURS.model | {"motion": 0}),
+    System("Noise that does not swell", OURS.model | {"stages": 1}),
     System("No altered copies", OURS.model, OURS.features | {"copies": 0}),
     *(
         System(f"No {part}", OURS.model, OURS.features | {"parts": [p for p in parts if p != part]})
@@ -161,14 +163,14 @@ def tables(tasks: list[Task]) -> dict[str, list[list[str]]]:
             *([name, *against_hmm(group)] for name, group in tests.items()),
         ],
         "dropped": [
-            ["Recogniser", "It is given", *corpora],
+            ["Recogniser", *corpora],
+            *([system.title, *loss(system, "dropped")] for system in (OURS, HMM)),
+        ],
+        "adapted": [
+            ["Recogniser", *tests],
             *(
-                [system.title, given, *loss(system, frames)]
-                for system in (OURS, HMM)
-                for frames, given in [
-                    ("dropped", "the frames that are left"),
-                    ("refilled", "interpolated pictures"),
-                ]
+                [s.title, *(with_interval(tally(g, s, "adapted")) for g in tests.values())]
+                for s in (OURS, HMM)
             ),
         ],
         "ablation": [

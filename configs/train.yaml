@@ -22,7 +22,7 @@ auto_features:
 
 # With features=auto, these replace the defaults for a small corpus. The command line still wins.
 one_speaker:
-  appearance: {components: 160, dimensions: 50, looks: 8.0, pace: 1.0}
+  appearance: {copies: 14, components: 160, dimensions: 50, ridge: 2.0, looks: 8.0, pace: 1.0}
 few_takes: # at most ten clips of each word
   diffnet: {hidden: 16, prior: 0.5, rounds: 3, leak: 2.0, jitter: 0.1, offset: 0.12, motion: 0.5}
 

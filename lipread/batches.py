@@ -24,6 +24,7 @@ class Batch:
     views: Tensor  # (batch,): 0 for the clip itself. A clip's views are adjacent, from 0 up
     labels: Sequence[str] = ()
     sound: "Batch | None" = None  # measured beside pictures, on their clock: one row for each clip
+    speakers: Sequence[str] = ()
 
     @classmethod
     def of_views(cls, views: Sequence[tuple[Tensor, Tensor]]) -> "Batch":
@@ -65,9 +66,11 @@ class Batch:
 
     def rows(self, chosen: Tensor) -> "Batch":
         """The sequences at which a `(batch,)` mask is true."""
-        labels = list(compress(self.labels, chosen.tolist()))
-        tensors = {name: tensor[chosen] for name, tensor in self.tensors().items()}
-        return Batch(**tensors, labels=labels, sound=None)
+        labels, speakers = (
+            list(compress(t, chosen.tolist())) for t in (self.labels, self.speakers)
+        )
+        x, times, lengths, views = (tensor[chosen] for tensor in self.tensors().values())
+        return Batch(x, times, lengths, views, labels, speakers=speakers)
 
     def at(self, times: Tensor) -> Tensor:
         """The features at `(batch, any)` times: linear between frames, and held beyond them."""
@@ -92,8 +95,9 @@ class Batch:
         return {"x": self.x, "times": self.times, "lengths": self.lengths, "views": self.views}
 
     def to(self, device: torch.device) -> "Batch":
-        moved = {name: tensor.to(device) for name, tensor in self.tensors().items()}
-        return Batch(**moved, labels=self.labels, sound=self.sound and self.sound.to(device))
+        x, times, lengths, views = (tensor.to(device) for tensor in self.tensors().values())
+        sound = self.sound and self.sound.to(device)
+        return Batch(x, times, lengths, views, self.labels, sound, self.speakers)
 
 
 @dataclass(frozen=True)
@@ -142,6 +146,7 @@ def _joined(batches: list[Batch]) -> Batch:
         torch.cat([batch.views for batch in batches]),
         [label for batch in batches for label in batch.labels],
         batches[0].sound and _joined([batch.sound for batch in batches if batch.sound]),
+        [speaker for batch in batches for speaker in batch.speakers],
     )
 
 
@@ -149,14 +154,14 @@ def spooled(batches: Iterable[Batch], file: IO[bytes], group: Group = None) -> S
     """Batches that are costly to make, made once and kept in a file."""
     index = []
     for batch in batches:
-        index.append((file.tell(), batch.labels, batch.x.device))
+        index.append((file.tell(), batch.labels, batch.speakers, batch.x.device))
         for tensor in batch.tensors().values():
             np.save(file, tensor.numpy(force=True))
 
     def read() -> Iterator[Batch]:
-        for offset, labels, device in index:
+        for offset, labels, speakers, device in index:
             file.seek(offset)
             x, times, lengths, views = (torch.from_numpy(np.load(file)) for _ in range(4))
-            yield Batch(x, times, lengths, views, labels).to(device)
+            yield Batch(x, times, lengths, views, labels, speakers=speakers).to(device)
 
     return Stream(read, group)

@@ -17,7 +17,7 @@ from lipread.terminal import shown
 
 
 def score_held_out(
-    run: Run, cache: Path, device: torch.device, noise: Noise | None = None
+    run: Run, cache: Path, device: torch.device, noise: Noise | None = None, adapt: bool = False
 ) -> list[Prediction]:
     """Each fold's model on its own test clips, which must not have changed."""
     run.check_finished()
@@ -32,13 +32,18 @@ def score_held_out(
     for number, fold in enumerate(shown(run.folds, "Scoring")):
         reader = Reader.load(run.model_file(number)).to(device)
         clips = [replace(run.clips[place], noise=noise) for place in fold.test]
-        for clip, scores in zip(clips, reader(clips, cache), strict=True):
+        for clip, scores in zip(clips, reader(clips, cache, adapt), strict=True):
             predictions.append(Prediction.scored(run, clip, scores, number))
     return predictions
 
 
 def score_others(
-    run: Run, clips: Sequence[Clip], cache: Path, device: torch.device, noise: Noise | None = None
+    run: Run,
+    clips: Sequence[Clip],
+    cache: Path,
+    device: torch.device,
+    noise: Noise | None = None,
+    adapt: bool = False,
 ) -> list[Prediction]:
     """Any clips, each by the mean of the fairest models that the run has for it."""
     run.check_finished()
@@ -49,7 +54,7 @@ def score_others(
     for number in shown(sorted(set().union(*judges)), "Scoring"):
         reader = Reader.load(run.model_file(number)).to(device)
         rows = [row for row, folds in enumerate(judges) if number in folds]
-        found = reader([clips[row] for row in rows], cache)
+        found = reader([clips[row] for row in rows], cache, adapt)
         for row, scores in zip(rows, found, strict=True):
             opinions[row].append(scores)
     return [

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from lipread.adaptation import Adapter
 from lipread.batches import Batch, Stream, merged, spooled
 from lipread.confidence import Opinion, norms_of
 from lipread.corpora import Clip
@@ -34,6 +35,7 @@ class Reader(nn.Module):
     ) -> None:
         super().__init__()
         self.features, self.recogniser, self.facts = features, recogniser, dict(facts)
+        self.adapter = Adapter(recogniser.width) if recogniser.adapts else None
 
     @property
     def words(self) -> list[str]:
@@ -67,19 +69,35 @@ class Reader(nn.Module):
             recogniser = build_recogniser(settings["model"], width, words).to(device)
             batches = spooled(merged(map(features, measured), _BATCH_NUMBERS), file, group)
             curve = recogniser.fit(batches, generator)
-        facts = {"features": settings["features"], "model": settings["model"], "curve": curve}
-        reader = cls(features, recogniser, facts | {"measured": sample.x.shape[2]}).eval()
+            facts = {"features": settings["features"], "model": settings["model"], "curve": curve}
+            reader = cls(features, recogniser, facts | {"measured": sample.x.shape[2]}).eval()
+            if reader.adapter:
+                reader.adapter.to(device).fit(batches)
         reader._take_norms(clips, cache)
         return reader
 
-    def forward(self, clips: Iterable[Clip], cache: Path | None = None) -> list[Scores]:
-        """The labels that each clip may have, with their log-likelihoods for each frame."""
-        batches = FeatureCache(self.features, cache).batches(clips, self.facts["measured"])
-        return [scores for batch in batches for scores in self.scores(batch)]
+    @torch.no_grad()
+    def forward(
+        self, clips: Sequence[Clip], cache: Path | None = None, adapt: bool = False
+    ) -> list[Scores]:
+        """The labels that each clip may have, with their log-likelihoods for each frame.
+
+        To `adapt`, it first looks at all of each speaker's clips, but not at their labels.
+        """
+        store, width = FeatureCache(self.features, cache), self.facts["measured"]
+        batches: Iterable[Batch] = Stream(lambda: map(self._seen, store.batches(clips, width)))
+        if adapt:
+            if self.adapter is None:
+                raise InputError("--adapt is for models of single words")
+            batches = self.adapter(batches)
+        return [scores for batch in batches for scores in self.recogniser.read(batch)]
 
     @torch.no_grad()
     def scores(self, measured: Batch) -> list[Scores]:
-        return self.recogniser.read(self.features(measured.to(next(self.buffers()).device)))
+        return self.recogniser.read(self._seen(measured))
+
+    def _seen(self, measured: Batch) -> Batch:
+        return self.features(measured.to(next(self.buffers()).device))
 
     def opinion(self, scores: Scores) -> Opinion:
         return Opinion.of(scores, self.facts.get("norms", {}))
@@ -121,11 +139,11 @@ class Reader(nn.Module):
                     f"{path}: the model was trained on another version of its features; "
                     "train it again, in a new run_dir"
                 )
-            for name, buffer in features.named_buffers():
-                if not buffer.numel():  # its size was learned
-                    buffer.resize_(tensors[f"features.{name}"].shape)
             recogniser = build_recogniser(facts["model"], facts["width"], facts["words"])
             reader = cls(features, recogniser, facts)
+            for name, buffer in reader.named_buffers():
+                if not buffer.numel() and name in tensors:  # its size was learned
+                    buffer.resize_(tensors[name].shape)
             reader.load_state_dict(tensors)
         except (KeyError, RuntimeError, TypeError):
             raise InputError(f"{path}: the model is damaged") from None

@@ -1,9 +1,10 @@
-# Grey levels, edges and motion of the mouth, projected to tell the words apart.
+# Grey levels, edges, lines and motion of the mouth, projected to tell the words apart.
 name: appearance
 copies: 6  # moved, relit and trimmed copies of each clip
-components: 96  # principal components, before their deltas are added
+components: 112  # principal components, before their deltas are added
 dimensions: 20  # what the discriminant projection keeps
-parts: [levels, gradients, flow]
+ridge: 0.5  # how little that projection trusts the spread of the training clips
+parts: [levels, gradients, ridges, flow]
 looks: 0.0  # the weight of the mouth's mean picture, which misleads across speakers
 pace: 0.0  # the weight of the word's duration
 region: auto  # frame: clips show just a mouth. steadied: track it. auto: by what each clip shows

@@ -2,7 +2,7 @@
 name: hmm
 states: 14
 frames: 14 # that every clip is resampled to
-motion: 0.35 # the share of time that is measured by movement, not in seconds
+motion: 0.55 # the share of time that is measured by movement, not in seconds
 scale: 0.3 # on the frames' scores, because neighbouring frames are not independent
 memory: 0.5 # the share of each frame that is expected to carry over to the next
 components: 1 # Gaussians in each state

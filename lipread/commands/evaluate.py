@@ -16,6 +16,7 @@ def main(arguments: list[str]) -> None:
     add("--noise", metavar="SOURCE", help="to add to the sound: car, a recording, or a folder")
     add("--snr", type=float, metavar="DB", help="the ratio of signal to that noise, in decibels")
     add("--seed", type=int, default=0, help="of the noise (default: 0)")
+    add("--adapt", action="store_true", help="to each speaker's test clips, without their labels")
     add("--json", action="store_true", help="print the figures as JSON")
     add("--picture", type=Path, metavar="FILE.png", help="the confusion matrix (default: in RUN)")
     add("--report", nargs="?", const="", metavar="FILE.html", help="one page (default: in RUN)")
@@ -42,7 +43,7 @@ def _tabulate(options: argparse.Namespace) -> None:
     from lipread.sweeps import sweep_lines, sweep_rows
 
     wishes = options.other, options.manifest, options.noise, options.picture, options.report
-    if any(wish is not None for wish in wishes):
+    if options.adapt or any(wish is not None for wish in wishes):
         raise InputError(
             f"{options.run}: a sweep's folder gives only a table; name one of its runs"
         )
@@ -66,10 +67,14 @@ def _evaluate(options: argparse.Namespace) -> None:
     if options.manifest:
         clips = load_corpus({"name": "manifest", "root": options.manifest}, cache)
         clips = [clip for clip in clips if clip.split == "test"] or clips
-        predictions = [score_others(run, clips, cache, device, noise) for run in runs]
+        predictions = [
+            score_others(run, clips, cache, device, noise, options.adapt) for run in runs
+        ]
     else:
-        predictions = [score_held_out(run, cache, device, noise) for run in runs]
-    figures = [measure(*pair) for pair in zip(runs, predictions, strict=True)]
+        predictions = [score_held_out(run, cache, device, noise, options.adapt) for run in runs]
+    figures = [
+        measure(run, found, options.adapt) for run, found in zip(runs, predictions, strict=True)
+    ]
 
     if options.other:
         comparison = compare(*predictions)
@@ -102,7 +107,7 @@ def _in_run(name: str, suffix: str, options: argparse.Namespace) -> Path:
     """Other clips, or another noise, get a file of their own."""
     parts = [name, *(Path(file).stem for file in (options.manifest, options.noise) if file)]
     level = f"-{options.snr:g}dB" if options.noise else ""
-    return options.run / f"{'-'.join(parts)}{level}{suffix}"
+    return options.run / f"{'-'.join(parts)}{level}{'-adapted' * options.adapt}{suffix}"
 
 
 def _write(what: str, path: Path, content: bytes) -> None:

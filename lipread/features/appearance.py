@@ -11,15 +11,20 @@ from torch.nn.functional import affine_grid, grid_sample, normalize
 from lipread.batches import Batch
 from lipread.corpora import Clip
 from lipread.features.base import Features, Utterance
-from lipread.features.descriptors import flow, levels, oriented_gradients
+from lipread.features.descriptors import flow, levels, oriented_gradients, ridges
 from lipread.features.projections import Discriminant
 from lipread.pauses import moving_parts
 from lipread.regions import Mouths, Regions
 from lipread.settings import at_least
 
-_HEIGHT, _WIDTH = 24, 32
-_RATE = 27  # frames a second, about: faster clips are thinned
-_PARTS = {"levels": (levels, 1.3), "gradients": (oriented_gradients, 1.0), "flow": (flow, 0.7)}
+_HEIGHT, _WIDTH = 36, 48
+_RATE = 27  # frames a second, about: faster clips are thinned, and slower ones filled in
+_PARTS = {
+    "levels": (levels, 1.3),
+    "gradients": (oriented_gradients, 1.0),
+    "ridges": (ridges, 0.7),
+    "flow": (flow, 1.2),
+}
 # The most that a copy is scaled, shifted and turned, as shares of half the picture; how far its
 # gamma is from 1; and the share of it that is cut at each end.
 _SCALE, _SHIFT, _TURN, _GAMMA, _TRIM = 0.1, (0.08, 0.16), 0.08, 0.3, 0.1
@@ -39,6 +44,7 @@ class Appearance(Features):
         copies: int,
         components: int,
         dimensions: int,
+        ridge: float,
         parts: Sequence[str] = tuple(_PARTS),
         region: str = "auto",
         lip_model: str | None = None,
@@ -46,10 +52,10 @@ class Appearance(Features):
         pace: float = 0.0,
     ) -> None:
         super().__init__()
-        at_least(0, copies=copies, looks=looks, pace=pace)
+        at_least(0, copies=copies, ridge=ridge, looks=looks, pace=pace)
         self.looks, self.pace = looks, pace
         at_least(1, components=components, dimensions=dimensions)
-        self.copies, self.projection = copies, Discriminant(components, dimensions)
+        self.copies, self.projection = copies, Discriminant(components, dimensions, ridge=ridge)
         self.parts = [name for name in _PARTS if name in parts]
         if not 0 < len(self.parts) == len(parts):
             raise ValueError(f"parts must be a list from {', '.join(_PARTS)}, not {parts}")
@@ -59,7 +65,7 @@ class Appearance(Features):
     def recipe(self) -> dict[str, Any]:
         return {
             "name": "appearance",
-            "version": 7,
+            "version": 8,
             "parts": self.parts,
             "copies": self.copies,
             "kept": [self.looks, self.pace],
@@ -68,12 +74,12 @@ class Appearance(Features):
 
     def measure(self, clip: Clip) -> Batch:
         """Without the stillness before the first word and after the last."""
-        regions = self.mouths.regions(clip, _HEIGHT, _WIDTH)
+        regions = _filled(self.mouths.regions(clip, _HEIGHT, _WIDTH))
         words = moving_parts(regions.images, regions.times, longest=math.inf)
         return self._described(regions.cut(*words) if words else regions, clip)
 
     def utterances(self, clip: Clip, longest: float) -> list[Utterance]:
-        regions = self.mouths.regions(clip, _HEIGHT, _WIDTH)
+        regions = _filled(self.mouths.regions(clip, _HEIGHT, _WIDTH))
         words = map(regions.cut, moving_parts(regions.images, regions.times, longest))
         return [
             Utterance(float(word.times[0]), float(word.times[-1]), self._described(word, clip))
@@ -109,6 +115,20 @@ class Appearance(Features):
 
     def forward(self, batch: Batch) -> Batch:
         return self.projection(batch)
+
+
+def _filled(regions: Regions) -> Regions:
+    """With frames blended into each gap, so that a clip's mean and movement do not depend on it."""
+    gaps = (regions.times.diff() * _RATE).round().clamp(min=1).long().tolist()
+    places = [frame + step / gap for frame, gap in enumerate(gaps) for step in range(gap)]
+    shares = torch.tensor([*places, len(gaps)], dtype=torch.float64)
+    before, after, shares = shares.long(), shares.ceil().long(), shares.frac().float()
+    return Regions(
+        *(
+            part[before].lerp(part[after], shares.view(-1, *[1] * (part.ndim - 1)))
+            for part in regions
+        )
+    )
 
 
 def _thinned(times: list[float]) -> list[int]:

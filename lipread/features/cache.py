@@ -37,7 +37,7 @@ class FeatureCache:
             return self.features.measure(clip)
         path = self.folder / f"{clip.digest}{clip.sound_digest * hears}.safetensors"
         try:
-            return Batch(**load_file(path), labels=(), sound=None)
+            return Batch(**load_file(path), labels=(), sound=None, speakers=())
         except (FileNotFoundError, SafetensorError):
             batch = self.features.measure(clip)
         with replacing(path) as draft:
@@ -53,6 +53,7 @@ class FeatureCache:
             width = width or batch.x.shape[2]
             if batch.x.shape[2] != width:
                 raise InputError(f"{clip.path}: {batch.x.shape[2]} features a frame, not {width}")
-            return replace(batch, labels=[clip.label] * len(batch.x))
+            views = len(batch.x)
+            return replace(batch, labels=[clip.label] * views, speakers=[clip.speaker] * views)
 
         return merged(map(labelled, clips), _BATCH_NUMBERS)

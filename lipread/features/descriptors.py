@@ -13,7 +13,8 @@ from torch.nn.functional import pad
 
 _DIRECTIONS = 8
 _QUANTILES = (0.01, 0.03, 0.07, 0.15, 0.3, 0.6, 0.9, 0.98)  # most are dark: the mouth's opening
-_CELLS, _GRADIENT_CELLS = (6, 6), (8, 6)
+_LEVEL_CELLS, _EDGE_CELLS, _FLOW_CELLS = (6, 6), (8, 6), (8, 8)
+_GRAIN, _SHADING = 0.03, 0.17  # as shares of a picture's height
 
 
 def levels(images: Tensor) -> Tensor:
@@ -23,7 +24,8 @@ def levels(images: Tensor) -> Tensor:
     )
     cuts = torch.from_numpy(np.quantile(sample, _QUANTILES, axis=1)).float()
     shares = [
-        _pooled((images - cut[:, None, None, None]).mul_(5).sigmoid_(), _CELLS) for cut in cuts
+        _pooled((images - cut[:, None, None, None]).mul_(5).sigmoid_(), _LEVEL_CELLS)
+        for cut in cuts
     ]
     cells = torch.stack(shares, -3)
     # The arcsine gives shares near 0 and 1 as much say as those near a half.
@@ -31,15 +33,30 @@ def levels(images: Tensor) -> Tensor:
 
 
 def flow(images: Tensor) -> Tensor:
-    """How far each cell has moved outwards and downwards since the first frame."""
+    """How far each cell has moved outwards and downwards since the first frame (Lucas-Kanade)."""
     if images.shape[1] < 2:
-        return images.new_zeros(len(images), 1, math.prod(_CELLS))
-    slopes = torch.stack(_gradients((images[:, 1:] + images[:, :-1]) / 2), -3)
-    energy = _pooled(slopes.square(), _CELLS)
-    floor = 0.3 * energy.mean((1, 2, 3, 4), keepdim=True) + 1e-6
-    moves = _pooled(slopes * images.diff(dim=1).unsqueeze(-3), _CELLS) / (energy + floor)
+        return images.new_zeros(len(images), 1, math.prod(_FLOW_CELLS))
+    texture = _blurred(images, _GRAIN) - _blurred(images, _SHADING)
+    x, y, t = *_gradients((texture[:, 1:] + texture[:, :-1]) / 2), texture.diff(dim=1)
+    pairs = (x, x), (x, y), (y, y), (x, t), (y, t)
+    xx, xy, yy, xt, yt = (_pooled(a * b, _FLOW_CELLS) for a, b in pairs)
+    floor = 0.05 * (xx + yy).mean((1, 2, 3), keepdim=True) + 1e-6  # a blank cell stands still
+    xx, yy = xx + floor, yy + floor
+    moves = torch.stack([yy * xt - xy * yt, xx * yt - xy * xt], -3) / (xx * yy - xy**2).unsqueeze(
+        -3
+    )
     mirrored = moves.flip(-1) * torch.tensor([-1, 1])[:, None, None]
     return pad(_left_half(moves + mirrored).flatten(-3), (0, 0, 1, 0)).cumsum(1)
+
+
+def ridges(images: Tensor) -> Tensor:
+    """How much of dark and of bright lines, level and upright, lies near each cell."""
+    padded = pad(_blurred(images, _GRAIN), (1, 1, 1, 1), mode="replicate")
+    bends = padded[..., 1:-1].diff(2, -2), padded[..., 1:-1, :].diff(2, -1)
+    lines = [_pooled(side.relu(), _EDGE_CELLS) for bend in bends for side in (bend, -bend)]
+    cells = torch.stack(lines, -3)
+    cells = _left_half(cells + cells.flip(-1))
+    return (cells / (cells.mean((1, 2, 3, 4), keepdim=True) + 1e-4)).sqrt().flatten(-3)
 
 
 def oriented_gradients(images: Tensor) -> Tensor:
@@ -51,7 +68,7 @@ def oriented_gradients(images: Tensor) -> Tensor:
     for k in range(_DIRECTIONS):  # from straight down, so that direction −k is the mirror of k
         angle = math.tau * k / _DIRECTIONS
         along = torch.add(down * math.cos(angle), across, alpha=math.sin(angle))
-        responses.append(_pooled(along.relu_().square_(), _GRADIENT_CELLS))
+        responses.append(_pooled(along.relu_().square_(), _EDGE_CELLS))
     cells = torch.stack(responses, -3)
     cells = _left_half(cells + cells.flip(-1, -3).roll(1, -3))
     # Partly even out the contrast between cells.
@@ -62,22 +79,26 @@ def oriented_gradients(images: Tensor) -> Tensor:
 
 def _gradients(images: Tensor) -> tuple[Tensor, Tensor]:
     padded = pad(images, (1, 1, 1, 1), mode="replicate")
-    return padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2], padded[..., 2:, 1:-1] - padded[
-        ..., :-2, 1:-1
-    ]
+    rows, columns = padded[..., 1:-1, :], padded[..., 1:-1]
+    return rows[..., 2:] - rows[..., :-2], columns[..., 2:, :] - columns[..., :-2, :]
 
 
-def _pooled(images: Tensor, cells: tuple[int, int]) -> Tensor:
-    """Gaussian averages about the centres of a grid."""
+def _blurred(images: Tensor, share: float) -> Tensor:
+    *_, rows, columns = images.shape
+    return _pooled(images, (rows, columns), share * rows)
+
+
+def _pooled(images: Tensor, cells: tuple[int, int], width: float = 0.6) -> Tensor:
+    """Gaussian averages about the centres of a grid, `width` cells wide."""
 
     def weights(size: int, count: int) -> Tensor:
         places = (torch.arange(size) + 0.5) * count / size
         distances = places[:, None] - (torch.arange(count) + 0.5)
         # The clamp keeps far weights from being subnormal numbers, which are slow.
-        return (distances / 0.6).square().clamp(max=40).div(-2).softmax(0)
+        return (distances / width).square().clamp(max=40).div(-2).softmax(0)
 
     rows, columns = map(weights, images.shape[-2:], cells)
-    return ((images @ columns).mT @ rows).mT
+    return rows.T @ (images @ columns)
 
 
 def _left_half(cells: Tensor) -> Tensor:

@@ -12,7 +12,6 @@ from seqbatch.ranks import Group, copy_first, summed
 
 _DELTA_SECONDS = 1 / 25
 _SEGMENTS = 7  # a class of the discriminant is one of this many equal parts of one word
-_RIDGE = 0.5  # added to the variance within classes, as a share of its mean
 
 
 class Scatter:
@@ -91,11 +90,16 @@ class PrincipalComponents(Affine):
 
 
 class Discriminant(nn.Module):
-    """Principal components and their deltas, projected to where the parts of words differ most."""
+    """Principal components and their deltas, projected to where the parts of words differ most.
 
-    def __init__(self, components: int, dimensions: int, standardise: bool = False) -> None:
+    `ridge` is added to the variance within classes, as a share of its mean.
+    """
+
+    def __init__(
+        self, components: int, dimensions: int, standardise: bool = False, ridge: float = 0.5
+    ) -> None:
         super().__init__()
-        self.dimensions = dimensions
+        self.dimensions, self.ridge = dimensions, ridge
         self.principal, self.projection = PrincipalComponents(components, standardise), Affine()
 
     def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
@@ -120,7 +124,7 @@ class Discriminant(nn.Module):
         offsets = sums / counts.clamp(min=1)[:, None] - scatter.mean()
         between = offsets.T @ (offsets * counts[:, None]) / scatter.count
         values, vectors = _principal(scatter.covariance() - between)
-        ridge = _RIDGE * values.mean() + 1e-4 * between.diagonal().mean()
+        ridge = self.ridge * values.mean() + 1e-4 * between.diagonal().mean()
         whitening = vectors * (values + ridge).rsqrt()
         directions = _principal(whitening.T @ between @ whitening)[1][
             :, : min(self.dimensions, classes - 1)

@@ -9,7 +9,7 @@ from lipread.settings import build, chosen
 __all__ = ["Recogniser", "Scores", "best", "build_recogniser", "pooled", "words_in"]
 
 _CLASSES = {
-    "diffnet": "lipread.recognisers.diffusion:ClockedNetworks",
+    "diffnet": "lipread.recognisers.clocked:ClockedNetworks",
     "diffnet_paper": "lipread.recognisers.diffusion:PaperNetworks",
     "hmm": "lipread.recognisers.hmm:GaussianWords",
     "hmm_mlp": "lipread.recognisers.hmm:HybridWords",

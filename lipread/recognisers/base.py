@@ -18,6 +18,7 @@ class Recogniser(nn.Module, ABC):
     """Scores sequences of `width` features against `words`. Subclasses add their own settings."""
 
     shares_fit: ClassVar[bool] = False  # whether `fit` adds up its sums over `group_of(batches)`
+    adapts: ClassVar[bool] = False  # whether an `Adapter` may change its features
 
     def __init__(self, width: int, words: list[str]) -> None:
         super().__init__()

@@ -12,6 +12,7 @@ import hmm
 from lipread.batches import Batch, Stream, group_of
 from lipread.errors import InputError
 from lipread.recognisers.base import Recogniser
+from lipread.recognisers.takes import count_takes, fair_spreads
 from lipread.settings import at_least
 
 _HELD_OUT = 10  # one clip in this many decides when an MLP stops
@@ -19,6 +20,8 @@ _HELD_OUT = 10  # one clip in this many decides when an MLP stops
 
 class _Words(Recogniser):
     """Every clip is resampled to the same number of frames, so that any clip fits any model."""
+
+    adapts = True
 
     def __init__(
         self, width: int, words: list[str], states: int, frames: int, motion: float, scale: float
@@ -81,7 +84,16 @@ class GaussianWords(_Words):
         self.models.fit_stream(
             Stream(pieces), iterations=self.rounds, tolerance=0.0, group=group_of(batches)
         )
+        self._even_out(count_takes(batches, self.words))
         return self.models.history.mean(1).tolist()
+
+    @torch.no_grad()
+    def _even_out(self, takes: dict[str, Tensor]) -> None:
+        """Scale each word's Gaussians as a whole. They still differ from state to state."""
+        mixtures = self.models.emission
+        assert isinstance(mixtures, hmm.GaussianMixture)
+        own = mixtures.form.variances(mixtures.scales).abs().log().flatten(1).mean(1, keepdim=True)
+        mixtures.scales.flatten(1).mul_((fair_spreads(own, takes) - own).exp())
 
     def forward(self, batch: Batch) -> Tensor:
         models = self.models

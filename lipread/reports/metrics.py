@@ -35,7 +35,7 @@ class Prediction(NamedTuple):
         return self.label == self.clip.label
 
 
-def measure(run: Run, predictions: Sequence[Prediction]) -> Metrics:
+def measure(run: Run, predictions: Sequence[Prediction], adapted: bool = False) -> Metrics:
     """`accuracy` counts whole clips. Where each has one word, `word_error_rate` is 1 less that."""
     by_speaker = _tally((p.clip.speaker, p.right) for p in predictions)
     trained = [fold.train(run.clips) for fold in run.folds]
@@ -53,6 +53,7 @@ def measure(run: Run, predictions: Sequence[Prediction]) -> Metrics:
         "clips": len(predictions),
         **word_errors([(p.clip.speaker, p.pairs) for p in predictions]),
         "noise": noise,
+        "adapted": adapted,
         "synthetic": run.settings["data"]["name"] == "demo",
         "clips_of_trained_speakers": sum(p.clip.speaker in speakers[p.fold] for p in predictions),
         "clips_trained_on": sum(p.clip.digest in digests[p.fold] for p in predictions),

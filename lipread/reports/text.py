@@ -33,6 +33,8 @@ def summary(metrics: Metrics) -> list[str]:
     if noise := metrics["noise"]:
         source = noise["source"] + " (synthetic)" * noise["synthetic"]
         lines.append(f"Noise was added to the sound: {source}, at {noise['snr']:g} dB.")
+    if metrics["adapted"]:
+        lines.append("The model was adapted to each speaker's test clips, without their labels.")
     if metrics["synthetic"]:
         lines.append(
             "The corpus is synthetic: this shows that the code runs, not how well it reads."

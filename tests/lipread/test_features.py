@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from lipread.batches import Batch, merged, spooled
-from lipread.features.descriptors import flow, levels, oriented_gradients
+from lipread.features.appearance import _filled
+from lipread.features.descriptors import flow, levels, oriented_gradients, ridges
 from lipread.features.projections import Discriminant, PrincipalComponents
+from lipread.regions import Regions
 
 
 def clip(frames, label="a", width=3):
@@ -55,8 +57,23 @@ def test_the_discriminant_keeps_the_quiet_direction_that_tells_words_apart():
     assert scipy.linalg.subspace_angles(direction, np.eye(6, 1))[0] < 0.25
 
 
-@pytest.mark.parametrize("describe", [levels, oriented_gradients, flow])
+@pytest.mark.parametrize("describe", [levels, oriented_gradients, ridges, flow])
 def test_a_mouth_and_its_mirror_image_are_described_alike(describe):
     images = torch.randn(2, 9, 24, 32)
     assert_close(describe(images.flip(-1)), describe(images))
     assert not torch.allclose(describe(images.flip(-2)), describe(images), atol=0.03)
+
+
+def test_flow_follows_a_texture_that_slides_down():
+    rows, columns = torch.arange(36.0)[:, None], torch.arange(48.0)
+    frames = [(0.5 * (rows - 0.3 * t)).sin() + (0.6 * columns).sin() for t in range(6)]
+    across, down = flow(torch.stack(frames)[None]).view(6, 2, 8, 4)[:, :, 2:-2].mean((2, 3)).T
+    assert_close(across, torch.zeros(6), rtol=0, atol=0.03)
+    assert_close(down.abs(), 0.3 * torch.arange(6), rtol=0.15, atol=0)
+
+
+@pytest.mark.parametrize("kept", [[0], [0, 1, 2], [0, 3, 4, 6, 11]])
+def test_lost_frames_of_a_steady_change_are_put_back(kept):
+    ramp = torch.arange(kept[-1] + 1.0)
+    whole = Regions(ramp[:, None, None] * torch.rand(4, 6), -ramp, ramp / 25)
+    assert_close(_filled(Regions(*(part[kept] for part in whole))), whole)

@@ -133,7 +133,7 @@ def test_one_take_of_each_word_is_enough_and_a_lip_model_goes_along(takes, tmp_p
 @pytest.mark.parametrize("protocol", ["leave_one_speaker_out", "holdout"])
 def test_any_protocol_gives_a_model_of_arrays(tmp_path, protocol):
     run = tmp_path / "run"
-    train(array_manifest(tmp_path / "old"), run, f"protocol={protocol}")
+    train(array_manifest(tmp_path / "old", speakers="abcdefgh"), run, f"protocol={protocol}")
     assert yaml.safe_load((run / "config.yaml").read_text())["model"]["prior"] == 5
     rows = array_corpus(tmp_path, speakers="z", words=(*WORDS, None), noise=0.4, seed=1)
     answers = predict(run, *(tmp_path / row["path"] for row in rows))

@@ -6,9 +6,11 @@ features:
   copies: 6
   components: 4
   dimensions: 3
+  ridge: 0.5
   parts:
   - levels
   - gradients
+  - ridges
   - flow
   looks: 0.0
   pace: 0.0
@@ -24,6 +26,8 @@ model:
   jitter: 0.07
   offset: 0.09
   motion: 0.35
+  stages: 10
+  speakers: 20
 protocol:
   name: holdout
 seed: 0

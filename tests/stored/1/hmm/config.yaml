@@ -6,9 +6,11 @@ features:
   copies: 6
   components: 4
   dimensions: 3
+  ridge: 0.5
   parts:
   - levels
   - gradients
+  - ridges
   - flow
   looks: 0.0
   pace: 0.0
@@ -18,7 +20,7 @@ model:
   name: hmm
   states: 14
   frames: 14
-  motion: 0.35
+  motion: 0.55
   scale: 0.3
   memory: 0.5
   components: 1

@@ -6,9 +6,11 @@ features:
   copies: 6
   components: 4
   dimensions: 3
+  ridge: 0.5
   parts:
   - levels
   - gradients
+  - ridges
   - flow
   looks: 0.0
   pace: 0.0

@@ -9,7 +9,7 @@ model:
   name: hmm
   states: 14
   frames: 14
-  motion: 0.35
+  motion: 0.55
   scale: 0.3
   memory: 0.5
   components: 1

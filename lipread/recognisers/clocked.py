@@ -1,0 +1,93 @@
+"""Our best diffusion networks for words."""
+
+import math
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+import diffnet
+from diffnet.initial import LearnedStart
+from lipread.batches import Batch
+from lipread.recognisers.diffusion import PaperNetworks, size_of
+from lipread.recognisers.habits import Habits
+from lipread.recognisers.swell import Swell
+from lipread.recognisers.takes import count_takes, fair_spreads
+from lipread.settings import at_least
+
+
+class ClockedNetworks(PaperNetworks):
+    """Networks whose hidden nodes are a noisy clock, and whose observed nodes leak towards it.
+
+    The hidden nodes rise at one speed from staggered starts, so they switch on one after another
+    over the word. One Brownian motion shakes them all, which makes each path a warp of time. The
+    observed nodes relax towards a level that the clock sets, and that level is what a word learns.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        words: list[str],
+        paths: int,
+        hidden: int,
+        prior: float,
+        rounds: int,
+        leak: float,
+        jitter: float,
+        offset: float,
+        motion: float,
+        stages: int,
+        speakers: int,
+    ) -> None:
+        at_least(1, hidden=hidden, stages=stages)
+        at_least(0, jitter=jitter, offset=offset, speakers=speakers)
+        at_least(0.01, leak=leak)
+        if not 0 <= motion < 1:
+            raise ValueError(f"motion must be from 0 to below 1, not {motion}")
+        super().__init__(width, words, paths, hidden, prior / leak**2, rounds)
+        self.motion, self.jitter = motion, jitter
+        self.rise = 2.0 * hidden  # of each hidden node over a word: neighbours switch on 2 apart
+        switches = (torch.arange(hidden) + 0.5) / hidden
+        start = diffnet.FixedStart(
+            -self.rise * switches, torch.full((hidden, 1), self.rise * offset)
+        )
+        self.bank = diffnet.NetworkBank(
+            len(words),
+            width,
+            hidden,
+            paths=paths,
+            leak=leak,
+            hidden_leak=0.0,
+            learn_dispersion=True,
+            learn_initial=True,
+            lateral=False,
+            hidden_start=start,
+            hidden_dispersion=torch.zeros(hidden, 1),
+        )
+        self.span = torch.nn.Buffer(torch.ones(()))  # the steps of a typical training clip
+        self.swell, self.habits = Swell(stages, width), Habits(speakers)
+
+    def observed(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Every clip lasts `span`, and its time passes faster where its features move more."""
+        progress = batch.progress(self.motion)
+        return self.swell(batch.x, progress), self.span * progress
+
+    @torch.no_grad()
+    def fit(self, batches: Iterable[Batch], generator: torch.Generator) -> list[float]:
+        sequences, frames = size_of(batches)
+        span = max(1.0, frames / sequences - 1)
+        networks = self.bank.networks
+        self.span.fill_(span)
+        networks.weight.zero_()
+        networks.bias[:, : networks.hidden] = self.rise / span
+        networks.hidden_dispersion.fill_(self.rise * self.jitter / math.sqrt(span))
+        self.swell.fit(batches, self.words, self.motion, math.exp(-networks.leak))
+        curve, takes = super().fit(batches, generator), count_takes(batches, self.words)
+        assert isinstance(networks.observed_start, LearnedStart)
+        for log_spreads in networks.log_dispersion, networks.observed_start.log_scale:
+            log_spreads.copy_(fair_spreads(log_spreads, takes))
+        self.habits.fit(self, batches, takes, generator)
+        return curve
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.habits(self, batch)

@@ -1,0 +1,90 @@
+"""A mixture of networks for each word: one for anybody, and one for each training speaker."""
+
+import copy
+from collections.abc import Iterable, Iterator
+
+import torch
+from torch import Tensor, nn
+
+import diffnet
+from lipread.batches import Batch, group_of
+from lipread.recognisers.diffusion import PaperNetworks
+
+_DOUBT = 0.075  # by which a speaker's network must beat the common one, for each frame and feature
+
+
+class Habits(nn.Module):
+    """How each speaker's networks differ from the `common` ones. It is not told who speaks.
+
+    People repeat themselves better than each other. So in a corpus of up to `most` speakers, each
+    who has said every word gets networks of their own.
+    """
+
+    changes: Tensor  # (speakers, words, width, any); see `_levels`
+
+    def __init__(self, most: int) -> None:
+        super().__init__()
+        self.most = most
+        self.changes = nn.Buffer(torch.empty(0))
+
+    def fit(
+        self,
+        common: PaperNetworks,
+        batches: Iterable[Batch],
+        takes: dict[str, Tensor],
+        generator: torch.Generator,
+    ) -> None:
+        changes = []
+        for speaker, counts in takes.items():
+            if 1 < len(takes) <= self.most and counts.all():
+                trust = (counts / (counts + 1)).to(self.changes)[:, None, None]
+                changes.append(trust * _change(common, speaker, batches, generator))
+        if changes:
+            self.changes = torch.stack(changes)
+
+    def forward(self, common: PaperNetworks, batch: Batch) -> Tensor:
+        """Only the speaker whose networks best fit the clip itself scores its other views."""
+        scores = common.scores(common.bank, batch)
+        if not len(self.changes):
+            return scores
+        banks = [_changed(common.bank, change) for change in self.changes]
+        clips = batch.rows(batch.views == 0)
+        likeliest = torch.stack([common.scores(bank, clips).amax(1) for bank in banks]).argmax(0)
+        for speaker in likeliest.unique().tolist():
+            rows = likeliest[batch.clips] == speaker
+            own = common.scores(banks[speaker], batch.rows(rows)) - _DOUBT * common.width
+            scores[rows] = scores[rows].maximum(own)
+        return scores
+
+
+def _change(
+    common: PaperNetworks, speaker: str, batches: Iterable[Batch], generator: torch.Generator
+) -> Tensor:
+    """What one round of EM on the speaker's clips does to the common networks."""
+
+    def own() -> Iterator[diffnet.Batch]:
+        for batch in batches:
+            if speaker in batch.speakers:
+                chosen = [name == speaker for name in batch.speakers]
+                yield from common.dealt(batch.rows(torch.tensor(chosen, device=batch.x.device)))
+        # A rank with none of their clips must still take part in the sums.
+        yield diffnet.Batch(common.bank.scale.new_zeros(1, 0, common.width))
+
+    networks, paths = copy.deepcopy(common.bank.networks), common.bank.paths
+    diffnet.em_round(networks, own(), paths, common.prior / 5, generator, group=group_of(batches))
+    return torch.cat(_levels(networks), -1) - torch.cat(_levels(common.bank.networks), -1)
+
+
+@torch.no_grad()
+def _changed(bank: diffnet.NetworkBank, change: Tensor) -> diffnet.NetworkBank:
+    bank = copy.deepcopy(bank)
+    parts = _levels(bank.networks)
+    for part, by in zip(parts, change.split([part.shape[2] for part in parts], 2), strict=True):
+        part.add_(by)
+    return bank
+
+
+def _levels(networks: diffnet.DiffusionNetwork) -> list[Tensor]:
+    """Views of all that sets the observed nodes' means, each `(words, width, any)`."""
+    hidden, first = networks.hidden, networks.observed_start.mean
+    return [networks.weight[:, hidden:, :hidden], networks.bias[:, hidden:, None], first[..., None]]

@@ -1,0 +1,46 @@
+"""Noise that swells and fades over a word."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+from lipread.batches import Batch, group_of
+from seqbatch.ranks import summed
+
+_STEADY = 100  # steps' worth of belief that the noise is the same all through a word
+
+
+class Swell(nn.Module):
+    """Each feature's variance at each of `stages` parts of a word, as a share of its usual one.
+
+    Networks with one dispersion see the features over its root. It is the same for all words, so
+    the change of variables moves all their scores alike.
+    """
+
+    def __init__(self, stages: int, width: int) -> None:
+        super().__init__()
+        self.variances = nn.Buffer(torch.ones(stages, width))
+
+    def forward(self, x: Tensor, progress: Tensor) -> Tensor:
+        return x / (self._shares(progress, blur=0.8) @ self.variances).sqrt()
+
+    def fit(self, batches: Iterable[Batch], words: list[str], motion: float, decay: float) -> None:
+        """From how much x[t] − decay · x[t − 1] differs among the clips of a word."""
+        sums = self.variances.new_zeros(3, len(words), *self.variances.shape, dtype=torch.float64)
+        for batch in batches:
+            steps = batch.x[:, 1:] - decay * batch.x[:, :-1]
+            shares = self._shares(batch.progress(motion), blur=0.3) * batch.mask[..., None]
+            moments = torch.stack([shares[:, 1:].mT @ steps**power for power in range(3)])
+            sums.index_add_(1, batch.targets(words), moments.double())
+        count, total, square = summed(sums, group_of(batches))
+        scatter = (square - total.square() / count.clamp(min=1e-9)).clamp(min=0).sum(0)
+        usual = scatter.sum(0) / count.sum((0, 1))
+        variances = (scatter / usual + _STEADY) / (count.sum(0) + _STEADY)
+        self.variances.copy_(variances.where(usual > 1e-6, 1))
+
+    def _shares(self, progress: Tensor, blur: float) -> Tensor:
+        """How much each frame belongs to each stage, `(batch, frames, stages)`."""
+        stages = torch.arange(len(self.variances), device=progress.device)
+        distances = (progress[..., None] * len(stages) - 0.5 - stages) / blur
+        return distances.square().clamp(max=60).div(-2).softmax(-1).to(self.variances)

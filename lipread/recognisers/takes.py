@@ -1,0 +1,33 @@
+"""How many takes there are of each word, and how much less that makes its model sure."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor
+
+from lipread.batches import Batch, group_of
+from seqbatch.ranks import gathered
+
+
+def count_takes(batches: Iterable[Batch], words: Sequence[str]) -> dict[str, Tensor]:
+    """For each speaker in order, how often they say each word, on all the ranks."""
+    takes = Counter[tuple[str, str]]()
+    for batch in batches:
+        clips = batch.rows(batch.views == 0)
+        takes.update(zip(clips.speakers or [""] * len(clips.x), clips.labels, strict=True))
+    takes = sum(gathered(takes, group_of(batches)), Counter())
+    speakers = sorted({speaker for speaker, _ in takes})
+    return {name: torch.tensor([takes[name, word] for word in words]) for name in speakers}
+
+
+def fair_spreads(log_spreads: Tensor, takes: dict[str, Tensor]) -> Tensor:
+    """Log-deviations `(words, any)` that are the same for all words, but wider for rarer ones.
+
+    A model fitted to one take is too tight around it, and loses every new take to a word that
+    has five. An unsure mean adds 1 / takes to the variance, and the projection as much again.
+    """
+    counts = torch.stack(list(takes.values())).sum(0).to(log_spreads)[:, None]
+    variances = ((2 * log_spreads).exp() * counts).sum(0) / counts.sum()
+    doubt = 1 + 2 / counts
+    return (variances * doubt / doubt.min()).log() / 2
