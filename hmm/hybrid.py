@@ -2,8 +2,8 @@
 
 import copy
 import math
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, repeat
 
 import torch
 from jaxtyping import Bool, Float, Integer
@@ -14,6 +14,7 @@ from hmm.batches import check_features
 from hmm.precision import widest
 
 _FRAMES_AT_ONCE = 4096
+_WARM_UP = 0.1  # of an annealed fit's steps
 
 
 class Hybrid(nn.Module):
@@ -28,10 +29,13 @@ class Hybrid(nn.Module):
         hidden: the widths of the hidden layers.
         dropout: after each hidden layer.
         noise: the deviation of noise that training adds to the standardised inputs.
+        offset: the same, for noise that is alike in all the frames of a window.
         realignments: how often a model's `fit` aligns the frames again and trains on.
         epochs: the most passes over the frames, for each alignment.
         patience: after a pass that lowers the held-out loss by less than 1%, training goes on from
             the best weights at half the learning rate. It stops when that has happened this often.
+        anneal: make all the passes instead, at a learning rate that rises and then falls to zero.
+        weight_decay: AdamW's.
 
     >>> Hybrid(states=40, features=9, context=4)(torch.randn(2, 100, 9)).shape
     torch.Size([2, 100, 40])
@@ -51,17 +55,22 @@ class Hybrid(nn.Module):
         *,
         dropout: float = 0.0,
         noise: float = 0.0,
+        offset: float = 0.0,
         realignments: int = 1,
         epochs: int = 20,
         patience: int = 3,
+        anneal: bool = False,
         learning_rate: float = 3e-3,
+        weight_decay: float = 0.01,
         batch_size: int = 256,
     ) -> None:
         super().__init__()
         if min(states, features, spacing, epochs, patience, batch_size, *hidden) < 1:
             raise ValueError("sizes, spacing, epochs and patience must be at least 1")
-        if min(context, realignments, noise) < 0:
-            raise ValueError("context, realignments and noise must not be negative")
+        if min(context, realignments, noise, offset, weight_decay) < 0:
+            raise ValueError(
+                "context, realignments, noise, offset and weight_decay must not be negative"
+            )
         self.states, self.features, self.context, self.spacing = states, features, context, spacing
         self.noise, self.realignments, self.epochs, self.patience = (
             noise,
@@ -70,6 +79,7 @@ class Hybrid(nn.Module):
             patience,
         )
         self.learning_rate, self.batch_size = learning_rate, batch_size
+        self.offset, self.anneal, self.weight_decay = offset, anneal, weight_decay
         widths = [(2 * context + 1) * features, *hidden]
         layers = [(nn.Linear(*pair), nn.ReLU(), nn.Dropout(dropout)) for pair in pairwise(widths)]
         self.network: nn.Module = nn.Sequential(
@@ -95,8 +105,8 @@ class Hybrid(nn.Module):
     ) -> float:
         """Train on from the present weights to name each frame's state; −1 skips a frame.
 
-        The `held_out` sequences only decide when to stop. Returns their mean cross-entropy, and
-        leaves the module in evaluation mode.
+        The `held_out` sequences only decide when to stop, unless it anneals. Returns their mean
+        cross-entropy, and leaves the module in evaluation mode.
         """
         labelled, apart = (targets >= 0).flatten(), held_out.repeat_interleave(x.shape[1])
         training, checking = (labelled & ~apart).nonzero()[:, 0], (labelled & apart).nonzero()[:, 0]
@@ -107,10 +117,12 @@ class Hybrid(nn.Module):
         frames, windows = self._windows(x.detach())
 
         def loss(rows: Tensor) -> Tensor:
-            inputs = frames[windows[rows]].flatten(1)
+            inputs = frames[windows[rows]]
             if self.training and self.noise:
                 inputs += self.noise * torch.randn_like(inputs)
-            return cross_entropy(self.network(inputs), targets[rows], reduction="sum")
+            if self.training and self.offset:
+                inputs += self.offset * torch.randn_like(inputs[:, :1])
+            return cross_entropy(self.network(inputs.flatten(1)), targets[rows], reduction="sum")
 
         @torch.no_grad()
         def held_out_loss() -> float:
@@ -119,25 +131,37 @@ class Hybrid(nn.Module):
                 checking
             )
 
-        optimiser = torch.optim.AdamW(self.network.parameters(), self.learning_rate, fused=True)
-        lowest, best, failures = held_out_loss(), copy.deepcopy(self.network.state_dict()), 0
-        for _ in range(self.epochs):
+        optimiser = torch.optim.AdamW(
+            self.network.parameters(), weight_decay=self.weight_decay, fused=True
+        )
+
+        def one_pass(rates: Iterator[float]) -> None:
             self.train()
             for rows in training[torch.randperm(len(training))].split(self.batch_size):
-                optimiser.zero_grad()
+                optimiser.param_groups[0]["lr"] = self.learning_rate * next(rates)
                 with torch.enable_grad():
                     (loss(rows) / self.batch_size).backward()
                 optimiser.step()
+                optimiser.zero_grad()
+
+        optimiser.zero_grad()
+        if self.anneal:
+            rates = _annealed(self.epochs * math.ceil(len(training) / self.batch_size))
+            for _ in range(self.epochs):
+                one_pass(rates)
+            return held_out_loss()
+
+        lowest, best, failures = held_out_loss(), copy.deepcopy(self.network.state_dict()), 0
+        for _ in range(self.epochs):
+            one_pass(repeat(0.5**failures))
             latest, to_beat = held_out_loss(), 0.99 * lowest
             if latest < lowest:
                 lowest, best = latest, copy.deepcopy(self.network.state_dict())
             if latest < to_beat:
                 continue
             self.network.load_state_dict(best)
-            optimiser.param_groups[0]["lr"] /= 2
             if (failures := failures + 1) == self.patience:
                 break
-        optimiser.zero_grad()
         return lowest
 
     def reset_parameters(self) -> None:
@@ -165,3 +189,10 @@ class Hybrid(nn.Module):
         shifts = (times + offsets).clamp(0, x.shape[-2] - 1) - times
         places = torch.arange(len(frames), device=x.device).view(*x.shape[:-1], 1)
         return frames, (places + shifts).flatten(0, -2)
+
+
+def _annealed(steps: int) -> Iterator[float]:
+    """Each step's share of the full learning rate."""
+    for step in range(steps):
+        done = (step + 0.5) / steps
+        yield min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))

@@ -191,6 +191,28 @@ def test_held_out_sequences_stop_training_and_are_never_trained_on():
     )
 
 
+def test_an_annealed_fit_makes_every_pass_and_its_steps_die_away():
+    x, targets = torch.randn(8, 40, 6), torch.randint(4, (8, 40))
+    hybrid, biases = Hybrid(4, 6, hidden=[], context=0, epochs=50, anneal=True), []
+    hybrid.network.register_forward_pre_hook(
+        lambda net, _: biases.append(net[0].bias.detach().clone()) if net.training else None
+    )
+    hybrid.fit(x, targets, torch.arange(8) < 4)
+    steps = torch.stack(biases).diff(dim=0).norm(dim=1)
+    assert len(biases) == 50
+    assert not hybrid.training
+    assert max(steps[0], steps[-1]) < steps.max() / 4
+
+
+def test_an_offset_is_alike_across_a_window_and_is_added_in_training_only():
+    hybrid, seen = Hybrid(4, 1, context=1, offset=0.5, epochs=1), {}
+    hybrid.network.register_forward_pre_hook(lambda net, x: seen.update({net.training: x[0]}))
+    hybrid.fit(torch.zeros(2, 200, 1), torch.randint(4, (2, 200)), torch.arange(2) < 1)
+    assert seen[True].std().item() == pytest.approx(0.5, abs=0.1)
+    assert not seen[True].diff().any()
+    assert not seen[False].any()
+
+
 X, SAID = torch.randn(2, 20, 5), ["north east", "south west"]
 
 
