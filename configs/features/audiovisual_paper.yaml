@@ -8,4 +8,5 @@ lips:
   height: 16
   width: 24
   components: 10
+  copies: 0
   region: contour

@@ -8,11 +8,14 @@ model:
   states: 6 # of each word, which so lasts at least 60 ms
   deltas: true
   hidden: [256, 256]
-  context: 4 # frames on either side of the one that an MLP scores
-  spacing: 4 # between those frames
+  context: 3 # frames on either side of the one that an MLP scores
+  spacing: 3 # between those frames
   dropout: 0.15
-  noise: 0.2 # added to an MLP's standardised inputs in training
-  epochs: 12 # at most
+  noise: 0.3 # added to an MLP's standardised inputs in training
+  offset: 0.3 # more such noise, which is alike in all the frames that it sees at once
+  weight_decay: 0.2
+  epochs: 6
+  anneal: true # the learning rate falls to zero. false: held-out sentences may stop training early
 auto_features:
   pictures: lips
   sound: acoustic

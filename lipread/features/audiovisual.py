@@ -16,7 +16,10 @@ from lipread.sound.plp import WINDOW_SECONDS
 
 
 class AudioVisual(Features):
-    """The `sound`'s values, then those of the `lips` in the middle of each of its windows."""
+    """The `sound`'s values, then those of the `lips` in the middle of each of its windows.
+
+    In training, the sound's noisy copies take the lips' copies in turn.
+    """
 
     kind = "pictures"
 
@@ -46,5 +49,6 @@ class AudioVisual(Features):
         assert batch.sound is not None
         waveforms = lasting(batch.sound, batch.durations[:, 0])
         heard = self.sound(replace(waveforms, labels=batch.labels))
-        seen = self.lips.at(batch, heard.times[heard.views == 0] + WINDOW_SECONDS / 2)
-        return replace(heard, x=torch.cat([heard.x, seen[heard.clips]], -1))
+        seen = self.lips.views_at(batch, heard.times[heard.views == 0] + WINDOW_SECONDS / 2)
+        seen = seen[heard.clips, heard.views % seen.shape[1]]
+        return replace(heard, x=torch.cat([heard.x, seen], -1))

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import affine_grid, grid_sample
 
 from lipread.batches import Batch, with_deltas
 from lipread.corpora import Clip
@@ -21,10 +23,15 @@ from tracking import NoMouthError
 
 _SPACE, _SURFACE = 32, 8  # the paper's dimensions: of the subspace, and of the manifold in it
 _PATCHES, _POINTS = 32, 8000  # of the manifold, and the most frames that it is learned from
+# The deviations of a copy's affine map, whose last column is a shift in halves of the picture.
+_WARP = (0.04, 0.03, 0.04), (0.05, 0.04, 0.05)
 
 
 class Lips(Features):
-    """Principal components of the mouth's grey levels, raised to 100 frames a second."""
+    """Principal components of the mouth's grey levels, raised to 100 frames a second.
+
+    In training it adds `copies` views of each clip, each a little moved, stretched and turned.
+    """
 
     kind = "pictures"
 
@@ -34,6 +41,7 @@ class Lips(Features):
         width: int,
         components: int,
         deltas: bool,
+        copies: int,
         interpolation: str,
         region: str,
         lip_model: str | None,
@@ -41,9 +49,10 @@ class Lips(Features):
         super().__init__()
         at_least(2, height=height, width=width)
         at_least(1, components=components)
+        at_least(0, copies=copies)
         one_of(("linear", "manifold"), interpolation=interpolation)
         self.size, self.components, self.deltas = (height, width), components, deltas
-        self.mouths = Mouths(region, lip_model)
+        self.copies, self.mouths = copies, Mouths(region, lip_model)
         self.principal = PrincipalComponents(max(components, _SPACE))
         self.manifold = None
         if interpolation == "manifold":
@@ -51,7 +60,7 @@ class Lips(Features):
 
     @property
     def recipe(self) -> dict[str, Any]:
-        return {"name": "lips", "version": 1, "size": self.size, "mouths": self.mouths.recipe}
+        return {"name": "lips", "version": 2, "size": self.size, "mouths": self.mouths.recipe}
 
     def measure(self, clip: Clip) -> Batch:
         try:
@@ -72,10 +81,22 @@ class Lips(Features):
 
     def forward(self, batch: Batch) -> Batch:
         even = replace(batch, x=batch.x[..., :0]).resampled(FRAME_RATE)
-        return replace(even, x=self.at(batch, even.times))
+        x = self.views_at(batch, even.times)
+        count = x.shape[1]
+        return Batch(
+            x.flatten(0, 1),
+            times=even.times.repeat_interleave(count, 0),
+            lengths=even.lengths.repeat_interleave(count),
+            views=torch.arange(count, device=x.device).repeat(len(x)),
+            labels=[label for label in batch.labels for _ in range(count)],
+        )
 
-    def at(self, batch: Batch, times: Tensor) -> Tensor:
-        """The features at `(batch, frames)` times, 100 a second."""
+    def views_at(self, batch: Batch, times: Tensor) -> Tensor:
+        """`(batch, views, frames, features)` at `(batch, frames)` times, 100 a second."""
+        copies = (self._warped(batch) for _ in range(self.copies * self.training))
+        return torch.stack([self._at(view, times) for view in chain([batch], copies)], 1)
+
+    def _at(self, batch: Batch, times: Tensor) -> Tensor:
         x = self.interpolated(replace(batch, x=self.principal(batch.x)), times)
         x = x[..., : self.components]
         return with_deltas(x) if self.deltas else x
@@ -87,6 +108,14 @@ class Lips(Features):
         return torch.stack(
             [self.manifold.resample(x[:n], old[:n], new, strict=False) for x, old, n, new in clips]
         )
+
+    def _warped(self, batch: Batch) -> Batch:
+        """One random map for all the frames of a clip, as if its mouth had been framed anew."""
+        pictures = batch.x.unflatten(-1, self.size)
+        maps = torch.eye(2, 3) + torch.tensor(_WARP) * torch.randn(len(pictures), 2, 3)
+        grid = affine_grid(maps.to(pictures), [*pictures.shape], align_corners=False)
+        warped = grid_sample(pictures, grid, padding_mode="border", align_corners=False)
+        return replace(batch, x=warped.flatten(-2))
 
 
 def _departures(pixels: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Sentences from sound, lips and both. The corpus is synthetic: this tests code, not accuracy."""
 
+import copy
 import csv
 import json
 import shutil
@@ -226,7 +227,7 @@ def test_a_rare_words_sentences_are_never_held_out():
     assert held_out(transcripts[:2]).tolist() == [True, False]
 
 
-def test_noisy_copies_are_made_in_training_only(manifest, reader):
+def test_copies_of_the_sound_and_the_lips_are_made_in_training_only(manifest, reader):
     clips = [Clip(manifest.with_name(f"{number}.mkv"), label=str(number)) for number in range(2)]
     (batch,) = FeatureCache(reader.features, None).batches(clips)
     clean = reader.features(batch)
@@ -234,5 +235,16 @@ def test_noisy_copies_are_made_in_training_only(manifest, reader):
     reader.eval()
     assert noisy.labels == ["0"] * 6 + ["1"] * 6
     assert_close(noisy.rows(noisy.views == 0).x, clean.x, rtol=0, atol=1e-4)
-    assert torch.equal(noisy.x[0, :, 13:], noisy.x[1, :, 13:])
+    lips, warped = noisy.x[0, :, 13:], noisy.x[1:6, :, 13:]
+    assert 0 < (warped - lips).norm(dim=(1, 2)).min() < lips.norm() / 2
     assert not torch.allclose(noisy.x[0, :, :13], noisy.x[1, :, :13], atol=0.01)
+
+
+def test_the_lips_alone_have_copies_that_keep_their_clips_label_and_length(manifest, reader):
+    clips = [Clip(manifest.with_name(f"{number}.mkv"), label=str(number)) for number in range(2)]
+    lips = copy.deepcopy(reader.features.lips)
+    (batch,) = FeatureCache(lips, None).batches(clips)
+    clean, copied = lips(batch), lips.train()(batch)
+    assert copied.labels == ["0"] * 6 + ["1"] * 6
+    assert torch.equal(copied.lengths, clean.lengths[copied.clips])
+    assert torch.equal(copied.rows(copied.views == 0).x, clean.x)

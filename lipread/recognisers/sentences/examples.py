@@ -11,7 +11,7 @@ from lipread.errors import InputError
 from lipread.sound.plp import FRAME_RATE
 from lipread.terminal import note
 
-_HELD_OUT = 10  # one clip in this many decides when training stops, and how streams are weighed
+_HELD_OUT = 10  # one clip in this many checks the MLPs, and decides how streams are weighed
 _MOST_HELD_OUT = 100
 
 

@@ -50,7 +50,10 @@ class Sentences(Recogniser):
         spacing: int,
         dropout: float,
         noise: float,
+        offset: float,
+        weight_decay: float,
         epochs: int,
+        anneal: bool,
     ) -> None:
         super().__init__(width, words)
         at_least(0, heard=heard)
@@ -61,7 +64,8 @@ class Sentences(Recogniser):
         self.grammar, self.lexicon = Grammar(grammar, words), hmm.Lexicon(words, states, _SILENCE)
         apart = fusion != "input" and self.heard < width
         options: dict[str, Any] = {"hidden": hidden, "context": context, "spacing": spacing}
-        options |= {"dropout": dropout, "noise": noise, "epochs": epochs}
+        options |= {"dropout": dropout, "noise": noise, "offset": offset}
+        options |= {"weight_decay": weight_decay, "epochs": epochs, "anneal": anneal}
         self.streams: Any = nn.ModuleList(
             Stream(self.lexicon, columns, deltas, **options)
             for columns in ([range(heard), range(heard, width)] if apart else [range(width)])

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 import hmm
 from lipread.batches import Batch, with_deltas
 
-_VIEWS = 2  # how many of a frame's noisy views an MLP trains on, on average
+_VIEWS = 2  # how many of a frame's views an MLP trains on, on average
 _SILENCE_KEPT = 0.25  # the share of silent frames that it trains on: there are so many
 
 
@@ -32,9 +32,11 @@ class Stream(nn.Module):
     def fit(self, batch: Batch, targets: Tensor, held_out: Tensor) -> float:
         """Returns the held-out cross-entropy. `targets` and `held_out` have a row for each clip."""
         own, clean = self._own(batch), batch.views == 0
-        new = clean | (own != own[clean][batch.clips]).any((1, 2))  # noise leaves the lips alone
+        new = clean | (own != own[clean][batch.clips]).any(
+            (1, 2)
+        )  # a copy may alter one stream only
         clips = batch.clips[new]
-        targets = targets[clips]  # a noisy copy keeps the alignment of the clean one
+        targets = targets[clips]  # a copy keeps the alignment of its clip
         share = min(1, _VIEWS * len(held_out) / len(clips))
         shares = torch.where(targets < self.spoken, share, share * _SILENCE_KEPT)
         targets = targets.where(torch.rand_like(shares) < shares, -1)

@@ -14,6 +14,7 @@ features:
     width: 8
     components: 4
     deltas: false
+    copies: 5
     interpolation: linear
     region: auto
     lip_model: null
@@ -28,10 +29,13 @@ model:
   hidden:
   - 24
   context: 1
-  spacing: 4
+  spacing: 3
   dropout: 0.15
-  noise: 0.2
+  noise: 0.3
+  offset: 0.3
+  weight_decay: 0.2
   epochs: 60
+  anneal: true
 protocol:
   name: holdout
 seed: 0
