@@ -89,6 +89,7 @@ class Lips(Features):
             lengths=even.lengths.repeat_interleave(count),
             views=torch.arange(count, device=x.device).repeat(len(x)),
             labels=[label for label in batch.labels for _ in range(count)],
+            speakers=[speaker for speaker in batch.speakers for _ in range(count)],
         )
 
     def views_at(self, batch: Batch, times: Tensor) -> Tensor:

@@ -69,7 +69,8 @@ def test_the_lips_rescue_the_words_in_noise(manifest, run, tmp_path):
     alone = tmp_path / "sound"
     overrides = "features=acoustic", "model=sentences", "protocol=holdout"
     assert train(manifest, alone, *overrides, *SMALL)["word_error_rate"] == 0
-    comparison = evaluate(alone, run, "--noise", "car", "--snr", "-35")
+    more = sentence_manifest(tmp_path / "more", count=150)  # ten sentences would prove too little
+    comparison = evaluate(alone, run, "--manifest", more, "--noise", "car", "--snr", "-35")
     heard, both = (figures["word_error_rate"] for figures in comparison["runs"])
     assert both < 0.25 < heard
     assert comparison["difference"] == pytest.approx(heard - both)
@@ -246,5 +247,6 @@ def test_the_lips_alone_have_copies_that_keep_their_clips_label_and_length(manif
     (batch,) = FeatureCache(lips, None).batches(clips)
     clean, copied = lips(batch), lips.train()(batch)
     assert copied.labels == ["0"] * 6 + ["1"] * 6
+    assert len(copied.speakers) == 12
     assert torch.equal(copied.lengths, clean.lengths[copied.clips])
     assert torch.equal(copied.rows(copied.views == 0).x, clean.x)
