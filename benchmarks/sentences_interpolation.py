@@ -2,7 +2,7 @@
 
 python -m benchmarks.sentences_interpolation MANIFEST
 
-Every seventh training sentence is held out, so the result may choose a default.
+Three sevenths of the training sentences are held out in turn, so the result may choose a default.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from lipread.runs import Run
 from lipread.training import saved_predictions
 
 LIPS_ALONE = "data=manifest", "features=lips", "model=sentences", "protocol=holdout"
+HELD_OUT = 3, 0, 5
 
 
 def main() -> None:
@@ -29,19 +30,23 @@ def main() -> None:
     parser.add_argument("manifest", type=Path)
     parser.add_argument("--out", type=Path, default=RUNS / "interpolation", help="for the runs")
     options = parser.parse_args()
-    inner, rows = inner_split(options.manifest, options.out), []
+    splits, rows = [inner_split(options.manifest, options.out, seventh) for seventh in HELD_OUT], []
     for method in "linear", "manifold":
-        run = trained(options.out / method, inner, *LIPS_ALONE, f"features.interpolation={method}")
-        rows.append([method, with_interval(*word_error(saved_predictions(run))), *refilled(run)])
+        settings = *LIPS_ALONE, f"features.interpolation={method}"
+        runs = [
+            trained(split.with_name(f"{method}-{split.stem}"), split, *settings) for split in splits
+        ]
+        found = [prediction for run in runs for prediction in saved_predictions(run)]
+        rows.append([method, with_interval(*word_error(found)), *refilled(runs[0])])
     columns = "Interpolation", "Word error, %", "Error of dropped frames", "ms a clip"
     print_table("Lips alone, on held-out training sentences", columns, rows)
 
 
-def inner_split(manifest: Path, folder: Path) -> Path:
+def inner_split(manifest: Path, folder: Path, seventh: int) -> Path:
     clips = load_corpus({"name": "manifest", "root": manifest}, default_cache())
     training = [clip for clip in clips if clip.split == "train"]
-    marked = [(clip, place % 7 == 3) for place, clip in enumerate(training)]
-    return write_manifest(folder / "inner.csv", marked)
+    marked = [(clip, place % 7 == seventh) for place, clip in enumerate(training)]
+    return write_manifest(folder / f"{seventh}.csv", marked)
 
 
 @torch.no_grad()
