@@ -25,7 +25,7 @@ def gathered(batches: Iterable[Batch], frames_a_word: int) -> Batch:
         short += int((~fits & (batch.views == 0)).sum())
         kept.append(batch.rows(whole & fits))
     if short:
-        note(f"Left out of training, as too short for their words: {short} clips")
+        note(f"Clips left out of training, as too short for their words: {short}")
     (examples,) = merged(kept, numbers=2**62)
     if (examples.views == 0).sum() < 2:
         raise InputError("sentences need at least two training clips that are long enough")
