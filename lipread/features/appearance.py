@@ -19,6 +19,7 @@ from lipread.settings import at_least
 
 _HEIGHT, _WIDTH = 36, 48
 _RATE = 27  # frames a second, about: faster clips are thinned, and slower ones filled in
+_PICTURES_AT_ONCE = 512  # of a clip's copies, so that a long clip takes little memory
 _PARTS = {
     "levels": (levels, 1.3),
     "gradients": (oriented_gradients, 1.0),
@@ -93,8 +94,12 @@ class Appearance(Features):
         chance = torch.Generator().manual_seed(int(clip.digest[:15], 16))
         changes = 2 * torch.rand(1 + self.copies, 8, generator=chance) - 1
         changes[0] = 0
-        images = _altered(images, changes[:, :6])
-        parts = {name: _PARTS[name][0](images) for name in self.parts}
+        groups = changes[:, :6].split(max(1, _PICTURES_AT_ONCE // len(times)))
+        described = [
+            [_PARTS[name][0](copies) for name in self.parts]
+            for copies in (_altered(images, group) for group in groups)
+        ]
+        parts = dict(zip(self.parts, map(torch.cat, zip(*described, strict=True)), strict=True))
         views = []
         for view, (start, end) in enumerate((changes[:, 6:].abs() * _TRIM * len(times)).round()):
             kept = slice(int(start), len(times) - int(end))
