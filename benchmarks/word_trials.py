@@ -40,7 +40,7 @@ class Dropping:
         whole = self.mouths.regions(clip, height, width)
         count, chance = len(whole.times), torch.Generator().manual_seed(int(clip.digest[-8:], 16))
         kept = torch.randperm(count, generator=chance)[: (count + 1) // 2].sort().values
-        return Regions(*(part[kept] for part in whole))
+        return whole.cut(kept)
 
 
 @dataclass

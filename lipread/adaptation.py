@@ -26,7 +26,7 @@ class Adapter(nn.Module):
     def fit(self, batches: Iterable[Batch]) -> None:
         total, count = torch.zeros_like(self.usual), self.usual.new_zeros(())
         for batch in batches:
-            moments = _moments(batch.rows(batch.views == 0))
+            moments = _moments(batch.originals())
             total, count = total + moments.sum(0), count + len(moments)
         total, count = summed((total, count), group_of(batches))
         self.usual.copy_(total / count)
@@ -36,7 +36,7 @@ class Adapter(nn.Module):
         totals: dict[str, Tensor] = {}
         counts = Counter[str]()
         for batch in batches:
-            clips = batch.rows(batch.views == 0)
+            clips = batch.originals()
             counts.update(clips.speakers)
             for name, moment in zip(clips.speakers, _moments(clips), strict=True):
                 totals[name] = totals.get(name, _PRIOR_CLIPS * self.usual) + moment

@@ -72,6 +72,10 @@ class Batch:
         x, times, lengths, views = (tensor[chosen] for tensor in self.tensors().values())
         return Batch(x, times, lengths, views, labels, speakers=speakers)
 
+    def originals(self) -> "Batch":
+        """The clips themselves, without their altered copies."""
+        return self.rows(self.views == 0)
+
     def at(self, times: Tensor) -> Tensor:
         """The features at `(batch, any)` times: linear between frames, and held beyond them."""
         last = self.lengths[:, None] - 1

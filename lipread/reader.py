@@ -109,7 +109,7 @@ class Reader(nn.Module):
         examples: list[tuple[str, Scores]] = []
         seconds = defaultdict(list)
         for batch in FeatureCache(self.features, cache).batches(sample):
-            originals = batch.rows(batch.views == 0)
+            originals = batch.originals()
             examples += zip(originals.labels, self.scores(batch), strict=True)
             for label, duration in zip(originals.labels, originals.durations, strict=True):
                 seconds[label].append(float(duration))

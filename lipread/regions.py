@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import affine_grid, grid_sample
 
 from lipread.corpora import Clip
 from lipread.errors import InputError
@@ -31,8 +32,14 @@ class Regions(NamedTuple):
     aspects: Tensor  # (frames,): log(height / width) before resizing, which tight crops vary
     times: Tensor  # (frames,): seconds from the first frame
 
-    def cut(self, frames: slice) -> "Regions":
+    def cut(self, frames: slice | Tensor) -> "Regions":
         return Regions(*(part[frames] for part in self))
+
+
+def warped(images: Tensor, maps: Tensor) -> Tensor:
+    """`(clips, frames, height, width)`, each clip's frames through its own `(2, 3)` affine map."""
+    grid = affine_grid(maps, list(images.shape), align_corners=False)
+    return grid_sample(images, grid, padding_mode="border", align_corners=False)
 
 
 def frames_of(clip: Clip) -> Iterator[Frame]:

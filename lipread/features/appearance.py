@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import affine_grid, grid_sample, normalize
+from torch.nn.functional import normalize
 
 from lipread.batches import Batch
 from lipread.corpora import Clip
@@ -14,7 +14,7 @@ from lipread.features.base import Features, Utterance
 from lipread.features.descriptors import flow, levels, oriented_gradients, ridges
 from lipread.features.projections import Discriminant
 from lipread.pauses import moving_parts
-from lipread.regions import Mouths, Regions
+from lipread.regions import Mouths, Regions, warped
 from lipread.settings import at_least
 
 _HEIGHT, _WIDTH = 36, 48
@@ -154,8 +154,7 @@ def _altered(images: Tensor, changes: Tensor) -> Tensor:
     )
     maps = torch.cat([linear, (shifts * torch.tensor(_SHIFT))[..., None]], -1)
     images = ((images + 1e-3).log() * (1 + _GAMMA * gammas[..., None, None])).exp()
-    grid = affine_grid(maps, list(images.shape), align_corners=False)
-    images = grid_sample(images, grid, padding_mode="border", align_corners=False)
+    images = warped(images, maps)
     images = images - images.mean((1, 2, 3), keepdim=True)
     return images / (images.square().mean((1, 2, 3), keepdim=True).sqrt() + 1e-4)
 

@@ -42,9 +42,8 @@ def flow(images: Tensor) -> Tensor:
     xx, xy, yy, xt, yt = (_pooled(a * b, _FLOW_CELLS) for a, b in pairs)
     floor = 0.05 * (xx + yy).mean((1, 2, 3), keepdim=True) + 1e-6  # a blank cell stands still
     xx, yy = xx + floor, yy + floor
-    moves = torch.stack([yy * xt - xy * yt, xx * yt - xy * xt], -3) / (xx * yy - xy**2).unsqueeze(
-        -3
-    )
+    determinant = (xx * yy - xy**2).unsqueeze(-3)
+    moves = torch.stack([yy * xt - xy * yt, xx * yt - xy * xt], -3) / determinant
     mirrored = moves.flip(-1) * torch.tensor([-1, 1])[:, None, None]
     return pad(_left_half(moves + mirrored).flatten(-3), (0, 0, 1, 0)).cumsum(1)
 

@@ -7,14 +7,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import affine_grid, grid_sample
 
 from lipread.batches import Batch, with_deltas
 from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.features.base import Features
 from lipread.features.projections import PrincipalComponents
-from lipread.regions import Mouths
+from lipread.regions import Mouths, warped
 from lipread.settings import at_least, one_of
 from lipread.sound.plp import FRAME_RATE
 from lipread.terminal import note
@@ -114,9 +113,7 @@ class Lips(Features):
         """One random map for all the frames of a clip, as if its mouth had been framed anew."""
         pictures = batch.x.unflatten(-1, self.size)
         maps = torch.eye(2, 3) + torch.tensor(_WARP) * torch.randn(len(pictures), 2, 3)
-        grid = affine_grid(maps.to(pictures), [*pictures.shape], align_corners=False)
-        warped = grid_sample(pictures, grid, padding_mode="border", align_corners=False)
-        return replace(batch, x=warped.flatten(-2))
+        return replace(batch, x=warped(pictures, maps.to(pictures)).flatten(-2))
 
 
 def _departures(pixels: Tensor) -> Tensor:

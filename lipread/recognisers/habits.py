@@ -48,7 +48,7 @@ class Habits(nn.Module):
         if not len(self.changes):
             return scores
         banks = [_changed(common.bank, change) for change in self.changes]
-        clips = batch.rows(batch.views == 0)
+        clips = batch.originals()
         likeliest = torch.stack([common.scores(bank, clips).amax(1) for bank in banks]).argmax(0)
         for speaker in likeliest.unique().tolist():
             rows = likeliest[batch.clips] == speaker

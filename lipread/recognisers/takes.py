@@ -14,7 +14,7 @@ def count_takes(batches: Iterable[Batch], words: Sequence[str]) -> dict[str, Ten
     """For each speaker in order, how often they say each word, on all the ranks."""
     takes = Counter[tuple[str, str]]()
     for batch in batches:
-        clips = batch.rows(batch.views == 0)
+        clips = batch.originals()
         takes.update(zip(clips.speakers or [""] * len(clips.x), clips.labels, strict=True))
     takes = sum(gathered(takes, group_of(batches)), Counter())
     speakers = sorted({speaker for speaker, _ in takes})

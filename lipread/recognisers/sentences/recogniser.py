@@ -81,7 +81,7 @@ class Sentences(Recogniser):
     def fit(self, batches: Iterable[Batch], generator: torch.Generator) -> list[float]:
         """Returns each MLP's log-probability of the held-out frames' states."""
         examples = gathered(batches, frames_a_word=len(self.lexicon.span(0)))
-        clips = examples.rows(examples.views == 0)
+        clips = examples.originals()
         transcripts = [self.words_in(label) for label in clips.labels]
         self.grammar.fit(transcripts)
         _, targets, moves = align(
@@ -98,7 +98,7 @@ class Sentences(Recogniser):
         return self.fused([stream(batch) for stream in self.streams])
 
     def read(self, batch: Batch) -> list[Scores]:
-        clips = batch.rows(batch.views == 0).resampled(FRAME_RATE)
+        clips = batch.originals().resampled(FRAME_RATE)
         sentences = self.decode(self(clips), clips.lengths)
         return [
             {" ".join(sentence.words): max(sentence.log_probability / frames, _IMPOSSIBLE)}

@@ -32,9 +32,8 @@ class Stream(nn.Module):
     def fit(self, batch: Batch, targets: Tensor, held_out: Tensor) -> float:
         """Returns the held-out cross-entropy. `targets` and `held_out` have a row for each clip."""
         own, clean = self._own(batch), batch.views == 0
-        new = clean | (own != own[clean][batch.clips]).any(
-            (1, 2)
-        )  # a copy may alter one stream only
+        # A copy may alter one stream only.
+        new = clean | (own != own[clean][batch.clips]).any((1, 2))
         clips = batch.clips[new]
         targets = targets[clips]  # a copy keeps the alignment of its clip
         share = min(1, _VIEWS * len(held_out) / len(clips))
