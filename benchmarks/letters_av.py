@@ -10,14 +10,14 @@ from pathlib import Path
 
 from benchmarks.measure import print_table
 from benchmarks.training import trained, with_interval
-from lipread.evaluation import pooled
-from lipread.places import RUNS, default_cache
-from lipread.reader import Reader
+from lipread.common.places import RUNS, default_cache
+from lipread.experiment.evaluation import pooled
+from lipread.experiment.runs import Run
+from lipread.experiment.training import saved_predictions
+from lipread.prediction.pipeline import Pipeline
 from lipread.recognisers import best
 from lipread.reports.comparison import compare
 from lipread.reports.metrics import Prediction, measure
-from lipread.runs import Run
-from lipread.training import saved_predictions
 
 
 def main() -> None:
@@ -46,7 +46,7 @@ def together(*runs: Run) -> list[Prediction]:
     predictions = []
     for number, fold in enumerate(runs[0].folds):
         clips = [runs[0].clips[place] for place in fold.test]
-        scores = [Reader.load(run.model_file(number))(clips, default_cache()) for run in runs]
+        scores = [Pipeline.load(run.model_file(number))(clips, default_cache()) for run in runs]
         for clip, *opinions in zip(clips, *scores, strict=True):
             predictions.append(Prediction.of(runs[0], clip, best(pooled(opinions)), number))
     return predictions

@@ -17,14 +17,14 @@ from matplotlib.figure import Figure
 
 from benchmarks.measure import print_table
 from benchmarks.training import trained, with_interval, word_error
-from lipread.evaluation import score_held_out
+from lipread.common.places import RUNS, default_cache
+from lipread.common.word_alignment import errors_and_words
+from lipread.experiment.evaluation import score_held_out
+from lipread.experiment.runs import Run
 from lipread.features import FeatureCache
-from lipread.places import RUNS, default_cache
-from lipread.reader import Reader
+from lipread.prediction.pipeline import Pipeline
 from lipread.reports.comparison import compare
 from lipread.reports.metrics import Prediction
-from lipread.reports.words import errors_and_words
-from lipread.runs import Run
 from lipread.sound.noise import Noise
 
 PAPER = {
@@ -75,7 +75,7 @@ def tested(runs: dict[str, Run], noise: Noise | None) -> dict[str, list[Predicti
 @torch.no_grad()
 def by_stream(run: Run, noise: Noise | None) -> dict[str, list[Prediction]]:
     """Our system, and each of its two MLPs on its own: the same training, with no fusion."""
-    reader, labels = Reader.load(run.model_file(0)), defaultdict(list)
+    reader, labels = Pipeline.load(run.model_file(0)), defaultdict(list)
     model, clips = reader.recogniser, [run.clips[place] for place in run.folds[0].test]
     noisy = [replace(clip, noise=noise) for clip in clips]
     for batch in map(

@@ -14,12 +14,12 @@ import torch
 
 from benchmarks.measure import print_table
 from benchmarks.training import trained, with_interval, word_error, write_manifest
+from lipread.common.places import RUNS, default_cache
 from lipread.corpora import load_corpus
+from lipread.experiment.runs import Run
+from lipread.experiment.training import saved_predictions
 from lipread.features import FeatureCache
-from lipread.places import RUNS, default_cache
-from lipread.reader import Reader
-from lipread.runs import Run
-from lipread.training import saved_predictions
+from lipread.prediction.pipeline import Pipeline
 
 LIPS_ALONE = "data=manifest", "features=lips", "model=sentences", "protocol=holdout"
 HELD_OUT = 3, 0, 5
@@ -55,7 +55,7 @@ def refilled(run: Run) -> tuple[float, float]:
 
     Also the milliseconds of processor time that raising a clip to 100 frames a second takes.
     """
-    lips, wrong, size, seconds = Reader.load(run.model_file(0)).features, 0.0, 0.0, 0.0
+    lips, wrong, size, seconds = Pipeline.load(run.model_file(0)).features, 0.0, 0.0, 0.0
     for place in run.folds[0].test:
         clip = FeatureCache(lips, default_cache()).measure(run.clips[place])
         x, times = lips.principal(clip.x), clip.times

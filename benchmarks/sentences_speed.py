@@ -12,9 +12,9 @@ from pathlib import Path
 
 from benchmarks.measure import hardware, print_table
 from lipread.corpora import Clip
-from lipread.reader import Reader
-from lipread.regions import frames_of
-from lipread.runs import Run
+from lipread.experiment.runs import Run
+from lipread.lips.mouths import frames_of
+from lipread.prediction.pipeline import Pipeline
 
 
 def main() -> None:
@@ -22,7 +22,7 @@ def main() -> None:
     parser.add_argument("run", type=Path)
     parser.add_argument("videos", type=Path, nargs="+")
     options = parser.parse_args()
-    reader = Reader.load(Run.open(options.run).model_file(0))
+    reader = Pipeline.load(Run.open(options.run).model_file(0))
     clips = [Clip(video) for video in options.videos]
     reader(clips[:1])  # loads the lip model and the kernels
 

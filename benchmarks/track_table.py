@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.measure import print_table
 from lipread.cli import main as lipread
-from lipread.settings import digest_of
+from lipread.common.settings import digest_of
 
 MODELS = {
     "hmm": "HMM",

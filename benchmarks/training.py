@@ -8,9 +8,9 @@ from pathlib import Path
 
 from lipread.cli import main
 from lipread.corpora import Clip
+from lipread.experiment.runs import Run
 from lipread.reports.metrics import Prediction
 from lipread.reports.words import word_errors
-from lipread.runs import Run
 
 
 def trained(folder: Path, root: Path, *overrides: str) -> Run:

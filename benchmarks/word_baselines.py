@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from lipread.batches import Batch
+from lipread.features.batches import ClipBatch
 from lipread.recognisers import Recogniser
 
 FRAMES = 16
 
 
-def evenly(batch: Batch) -> Tensor:
+def evenly(batch: ClipBatch) -> Tensor:
     return batch.at(batch.durations * torch.linspace(0, 1, FRAMES))
 
 
@@ -21,7 +21,7 @@ class BidirectionalGRU(Recogniser):
         self.steps, self.gru = steps, nn.GRU(width, size, batch_first=True, bidirectional=True)
         self.head = nn.Sequential(nn.Dropout(0.3), nn.Linear(2 * size, len(words)))
 
-    def fit(self, batches: Iterable[Batch], generator: torch.Generator) -> list[float]:
+    def fit(self, batches: Iterable[ClipBatch], generator: torch.Generator) -> list[float]:
         x = torch.cat([evenly(batch) for batch in batches])
         targets = torch.cat([batch.targets(self.words) for batch in batches])
         optimiser = torch.optim.AdamW(self.parameters(), weight_decay=0.1)
@@ -37,7 +37,7 @@ class BidirectionalGRU(Recogniser):
             curve.append(-loss.item())
         return curve
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: ClipBatch) -> Tensor:
         return self._logits(evenly(batch)).log_softmax(-1)
 
     def _logits(self, x: Tensor) -> Tensor:
@@ -47,7 +47,7 @@ class BidirectionalGRU(Recogniser):
 class KernelRidge(Recogniser):
     """A Gaussian kernel on whole clips. It learns from three views of each, to bound its solve."""
 
-    def fit(self, batches: Iterable[Batch], generator: torch.Generator) -> list[float]:
+    def fit(self, batches: Iterable[ClipBatch], generator: torch.Generator) -> list[float]:
         self.x = torch.cat([evenly(batch)[batch.views < 3].flatten(1) for batch in batches])
         targets = torch.cat([batch.targets(self.words)[batch.views < 3] for batch in batches])
         self.spread = 2 * self.x.var(0).sum()
@@ -55,7 +55,7 @@ class KernelRidge(Recogniser):
         self.weights = torch.cholesky_solve(torch.eye(len(self.words))[targets], factor)
         return []
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: ClipBatch) -> Tensor:
         return self._kernel(evenly(batch).flatten(1)) @ self.weights
 
     def _kernel(self, x: Tensor) -> Tensor:

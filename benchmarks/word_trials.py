@@ -12,12 +12,12 @@ import torch
 import yaml
 
 from benchmarks.word_baselines import BidirectionalGRU, KernelRidge
-from lipread.adaptation import Adapter
-from lipread.batches import Batch, Stream, merged
 from lipread.corpora import Clip
 from lipread.features import FeatureCache, Features, build_features
+from lipread.features.batches import ClipBatch, Reiterable, merged
+from lipread.lips.mouths import Mouths, Regions
+from lipread.prediction.adaptation import Adapter
 from lipread.recognisers import Recogniser, Scores, build_recogniser
-from lipread.regions import Mouths, Regions
 
 BASELINES = {"gru": BidirectionalGRU, "kernel_ridge": KernelRidge}
 
@@ -49,16 +49,16 @@ class Trial:
     train: Sequence[Clip]
     test: Sequence[Clip]
     cache: Path
-    _made: dict[str, list[Batch]] = field(default_factory=dict)
+    _made: dict[str, list[ClipBatch]] = field(default_factory=dict)
 
     @cached_property
     def words(self) -> list[str]:
         return sorted({clip.label for clip in self.train})
 
     @cached_property
-    def fitted(self) -> tuple[Features, list[Batch]]:
+    def fitted(self) -> tuple[Features, list[ClipBatch]]:
         features = build_features(self.settings)
-        measured = Stream(lambda: FeatureCache(features, self.cache).batches(self.train))
+        measured = Reiterable(lambda: FeatureCache(features, self.cache).batches(self.train))
         features.fit(measured, self.words)
         return features.eval(), list(merged(map(features, measured), 1 << 24))
 
@@ -79,12 +79,12 @@ class Trial:
         """`frames` is "all", "dropped" or "adapted"."""
         return [scores for batch in self._tests(frames) for scores in model.read(batch)]
 
-    def _tests(self, frames: str) -> list[Batch]:
+    def _tests(self, frames: str) -> list[ClipBatch]:
         if frames not in self._made:
             self._made[frames] = list(self._test_batches(frames))
         return self._made[frames]
 
-    def _test_batches(self, frames: str) -> Iterable[Batch]:
+    def _test_batches(self, frames: str) -> Iterable[ClipBatch]:
         features, trained = self.fitted
         if frames == "adapted":
             adapter = Adapter(trained[0].x.shape[2])

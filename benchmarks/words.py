@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.word_trials import Trial, defaults
+from lipread.common.places import RUNS, default_cache
+from lipread.common.settings import digest_of
+from lipread.common.storage import read_json, write_json
 from lipread.corpora import Clip, load_corpus
-from lipread.places import RUNS, default_cache
-from lipread.protocols import by_speaker, holdout
+from lipread.experiment.protocols import by_speaker, holdout
 from lipread.recognisers import best
 from lipread.reports.statistics import interval, sign_flips
-from lipread.settings import digest_of
-from lipread.storage import read_json, write_json
 
 PAGE = Path(__file__).parents[1] / "docs/results.md"
 SEEDS = (0, 1, 2)

@@ -21,7 +21,7 @@ from lipread.cli import main as command
 from lipread.corpora import Clip
 from lipread.corpora.public import read_miracl
 from lipread.media import read_frames
-from lipread.model import Answer, Model
+from lipread.prediction.model import Answer, Model
 
 TUNED = 7  # the defaults were chosen on this many speakers, the first by name
 TRIALS = (5, 0), (1, 0), (5, 3), (1, 3)  # the takes trained on, and the words left out

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from lipread.model import Model
+    from lipread.prediction.model import Model
 
 __all__ = ["load"]
 
@@ -15,7 +15,9 @@ def load(path: str | Path, device: str = "auto") -> "Model":
     >>> model = lipread.load("runs/mine")
     >>> model.predict("take.mp4").label
     """
-    from lipread.devices import choose_device  # here, so that `import lipread` loads no torch
-    from lipread.model_file import read_model
+    from lipread.common.devices import (
+        choose_device,  # here, so that `import lipread` loads no torch
+    )
+    from lipread.prediction.model_file import read_model
 
     return read_model(Path(path).expanduser(), choose_device(device))

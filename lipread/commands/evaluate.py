@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from lipread.places import default_cache
+from lipread.common.places import default_cache
 
 
 def main(arguments: list[str]) -> None:
@@ -40,7 +40,7 @@ def _is_sweep(folder: Path) -> bool:
 
 def _tabulate(options: argparse.Namespace) -> None:
     from lipread.errors import InputError
-    from lipread.sweeps import sweep_lines, sweep_rows
+    from lipread.experiment.sweeps import sweep_lines, sweep_rows
 
     wishes = options.other, options.manifest, options.noise, options.picture, options.report
     if options.adapt or any(wish is not None for wish in wishes):
@@ -52,13 +52,13 @@ def _tabulate(options: argparse.Namespace) -> None:
 
 
 def _evaluate(options: argparse.Namespace) -> None:
+    from lipread.common.devices import choose_device
     from lipread.corpora import load_corpus
-    from lipread.devices import choose_device
-    from lipread.evaluation import score_held_out, score_others
+    from lipread.experiment.evaluation import score_held_out, score_others
+    from lipread.experiment.runs import Run
     from lipread.reports.comparison import compare
     from lipread.reports.metrics import measure
     from lipread.reports.text import comparison_lines, print_report, summary
-    from lipread.runs import Run
     from lipread.sound.noise import Noise
 
     runs = [Run.open(folder) for folder in (options.run, options.other) if folder]
@@ -111,8 +111,8 @@ def _in_run(name: str, suffix: str, options: argparse.Namespace) -> Path:
 
 
 def _write(what: str, path: Path, content: bytes) -> None:
-    from lipread.storage import write_bytes
-    from lipread.terminal import note
+    from lipread.common.storage import write_bytes
+    from lipread.common.terminal import note
 
     write_bytes(path, content)
     note(f"{what} is in {path}")

@@ -10,7 +10,7 @@ import lipread
 from lipread.errors import InputError
 
 if TYPE_CHECKING:
-    from lipread.model import Answer, Word
+    from lipread.prediction.model import Answer, Word
 
 
 def main(arguments: list[str]) -> None:

@@ -10,9 +10,9 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from lipread.common.places import RUNS
 from lipread.errors import InputError
-from lipread.launching import Failure, attempted, reporting
-from lipread.places import RUNS
+from lipread.experiment.launching import Failure, attempted, reporting
 
 
 def main(arguments: list[str]) -> None:
@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> None:
 
 @hydra.main("pkg://lipread.configs", "train", version_base="1.3")
 def _job(config: DictConfig) -> Path | Failure:
-    from lipread.jobs import run_job  # after the help, which need not wait for torch
+    from lipread.experiment.jobs import run_job  # after the help, which need not wait for torch
 
     return attempted(lambda: run_job(config))
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from lipread.common.terminal import shown
 from lipread.corpora.clip import Clip
 from lipread.errors import InputError
-from lipread.terminal import shown
 
 _MOST_NAMED = 20
 

@@ -1,23 +1,20 @@
 """One recording of one utterance."""
 
-import hashlib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from lipread.media import frame_files
+import numpy as np
 
-if TYPE_CHECKING:
-    from lipread.sound.noise import Noise
+from lipread.common.storage import content_digest
+from lipread.media import Frame, frame_files, read_frames, read_images
+from lipread.sound.noise import Noise
+from lipread.sound.reading import SOUND_SUFFIXES, read_sound
 
 Kind = Literal["pictures", "sound", "array"]
 
-SOUND_SUFFIXES = frozenset(
-    {".aac", ".aif", ".aiff", ".au", ".caf", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus"}
-    | {".sph", ".wav", ".wma"}
-)
 # Word processors curl apostrophes, and pasted text brings spaces and hyphens that do not show.
 _PLAIN = str.maketrans("‘’", "''", "\u00ad\u200b\u2060\ufeff")
 
@@ -35,7 +32,7 @@ class Clip:
     digest: str = ""  # of the content, once `identified`
     sound: Path | None = None  # where the sound has a file of its own; it starts with the pictures
     sound_digest: str = ""  # of that file
-    noise: "Noise | None" = None  # to add to the sound, for a test
+    noise: Noise | None = None  # to add to the sound, for a test
 
     @property
     def kind(self) -> Kind:
@@ -47,19 +44,24 @@ class Clip:
         files = *(self.frames or [self.path]), self.sound
         return next((file for file in files if file and not file.exists()), None)
 
+    def read_frames(self) -> Iterator[Frame]:
+        """Its grey frames, timed from the first."""
+        frames = read_images(self.frames, self.rate) if self.frames else read_frames(self.path)
+        start = None
+        for time, image in frames:
+            start = time if start is None else start
+            yield Frame(time - start, image)
+
+    def read_sound(self) -> np.ndarray:
+        """From its own sound file if it has one, and with the noise of its test added."""
+        sound = read_sound(self.sound or self.path)
+        return self.noise.added(sound, self.digest) if self.noise else sound
+
     def identified(self) -> "Clip":
         """With a digest of what it holds now, whatever its name."""
         files = self.frames or (frame_files(self.path) if self.path.is_dir() else [self.path])
         sound_digest = content_digest([self.sound]) if self.sound else ""
         return replace(self, digest=content_digest(files), sound_digest=sound_digest)
-
-
-def content_digest(files: Iterable[Path]) -> str:
-    digest = hashlib.sha256()
-    for path in files:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:32]
 
 
 def tidy(name: str) -> str:

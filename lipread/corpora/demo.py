@@ -6,10 +6,10 @@ from pathlib import Path
 import av
 import numpy as np
 
+from lipread.common.storage import replacing
+from lipread.common.terminal import shown
 from lipread.corpora.clip import Clip
-from lipread.storage import replacing
 from lipread.synthetic import RATE, SPEAKERS, TAKES, WORDS, render_clip
-from lipread.terminal import shown
 
 _EDITION = 1  # of the renderer: raise it when the pictures change
 

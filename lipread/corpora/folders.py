@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from lipread.common.terminal import note
 from lipread.corpora.clip import SOUND_SUFFIXES, Clip, tidy
 from lipread.errors import InputError
 from lipread.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES
-from lipread.terminal import note
 
 _CLIP_SUFFIXES = VIDEO_SUFFIXES | SOUND_SUFFIXES | {".npy"}
 _HELD_OUT = {"test", "val", "valid", "validation", "dev"}

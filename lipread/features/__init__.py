@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from lipread.common.settings import build
 from lipread.features.base import Features
 from lipread.features.cache import FeatureCache
-from lipread.settings import build
 
 __all__ = ["FeatureCache", "Features", "build_features"]
 

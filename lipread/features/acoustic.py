@@ -10,16 +10,17 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
-from lipread.batches import Batch
+from lipread.common.settings import at_least
 from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.features.base import Features
-from lipread.settings import at_least
-from lipread.sound.clips import levelled, loud_mean, sound_of
+from lipread.features.batches import ClipBatch
+from lipread.sound.augmentation import noisy_copy
+from lipread.sound.levels import levelled, loud_mean
 from lipread.sound.noise import Recordings
 from lipread.sound.plp import FRAME_RATE, WINDOW_SECONDS, RastaPLP
-from lipread.sound.practice import noisy_copy
 from lipread.sound.reading import RATE
+from seqbatch.ranks import Group
 
 _STEP = RATE // FRAME_RATE
 _HISS = 55  # decibels below the loudest frame
@@ -47,20 +48,20 @@ class Acoustic(Features):
     def recipe(self) -> dict[str, Any]:
         return {"name": "waveform", "version": 1}
 
-    def measure(self, clip: Clip) -> Batch:
+    def measure(self, clip: Clip) -> ClipBatch:
         tested = clip.noise and clip.noise.recordings
         if tested and set(_marks(tested)) & set(self.practised.tolist()):
             raise InputError("this model was trained with that noise; test it with other noise")
-        samples = torch.from_numpy(sound_of(clip))
+        samples = torch.from_numpy(clip.read_sound())
         rows = pad(samples, (0, -len(samples) % _STEP)).view(-1, _STEP)
-        return Batch.of_views([(rows, torch.arange(len(rows)) / FRAME_RATE)])
+        return ClipBatch.of_views([(rows, torch.arange(len(rows)) / FRAME_RATE)])
 
-    def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
+    def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
         if self.source is not None:
             self.recordings = Recordings(str(self.source))
             self.practised = self.practised.new_tensor(_marks(self.recordings))
 
-    def forward(self, batch: Batch) -> Batch:
+    def forward(self, batch: ClipBatch) -> ClipBatch:
         sounds = [
             rows[:length].flatten().numpy(force=True)
             for rows, length in zip(batch.x, batch.lengths, strict=True)
@@ -68,7 +69,7 @@ class Acoustic(Features):
         views = 1 + self.copies * self.training
         rows = [row for sound in sounds for row in self._cepstra(self._views(sound, sounds))]
         x, device = pad_sequence(rows, batch_first=True), batch.x.device
-        return Batch(
+        return ClipBatch(
             x,
             times=(torch.arange(x.shape[1], device=device) / FRAME_RATE).expand(len(x), -1),
             lengths=torch.tensor([len(row) for row in rows], device=device),
@@ -89,7 +90,7 @@ class Acoustic(Features):
         return x if self.plp.rasta else x - loud_mean(x)  # either removes a fixed channel
 
 
-def lasting(waveforms: Batch, seconds: Tensor) -> Batch:
+def lasting(waveforms: ClipBatch, seconds: Tensor) -> ClipBatch:
     """Measured waveforms, with silence after those that end before `seconds`, `(batch,)`."""
     lengths = waveforms.lengths.maximum(((seconds + WINDOW_SECONDS) * FRAME_RATE).long())
     more = max(int(lengths.max()) - waveforms.x.shape[1], 0)

@@ -8,14 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from lipread.batches import Batch
+from lipread.common.settings import at_least
 from lipread.corpora import Clip
 from lipread.features.base import Features, Utterance
+from lipread.features.batches import ClipBatch
 from lipread.features.descriptors import flow, levels, oriented_gradients, ridges
+from lipread.features.pauses import moving_parts
 from lipread.features.projections import Discriminant
-from lipread.pauses import moving_parts
-from lipread.regions import Mouths, Regions, warped
-from lipread.settings import at_least
+from lipread.lips.mouths import Mouths, Regions, warped
+from seqbatch.ranks import Group
 
 _HEIGHT, _WIDTH = 36, 48
 _RATE = 27  # frames a second, about: faster clips are thinned, and slower ones filled in
@@ -73,7 +74,7 @@ class Appearance(Features):
             "mouths": self.mouths.recipe,
         }
 
-    def measure(self, clip: Clip) -> Batch:
+    def measure(self, clip: Clip) -> ClipBatch:
         """Without the stillness before the first word and after the last."""
         regions = _filled(self.mouths.regions(clip, _HEIGHT, _WIDTH))
         words = moving_parts(regions.images, regions.times, longest=math.inf)
@@ -87,7 +88,7 @@ class Appearance(Features):
             for word in words
         ]
 
-    def _described(self, regions: Regions, clip: Clip) -> Batch:
+    def _described(self, regions: Regions, clip: Clip) -> ClipBatch:
         frames = _thinned(regions.times.tolist())
         images, aspects, times = (part[frames] for part in regions)
 
@@ -109,16 +110,16 @@ class Appearance(Features):
                 seconds = times[kept][-1] - times[kept][0] + 1 / _RATE
                 columns.append(self.pace * seconds.log().expand_as(columns[-1]))
             views.append((torch.cat(columns, 1), times[kept]))
-        return Batch.of_views(views)
+        return ClipBatch.of_views(views)
 
     def _column(self, name: str, frames: Tensor) -> Tensor:
         looks = 0 if name == "flow" else self.looks  # flow says nothing of a still picture
         return _PARTS[name][1] * (_motion(frames) + looks * normalize(frames.mean(0), dim=0))
 
-    def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
-        self.projection.fit(batches, words)
+    def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
+        self.projection.fit(batches, words, group)
 
-    def forward(self, batch: Batch) -> Batch:
+    def forward(self, batch: ClipBatch) -> ClipBatch:
         return self.projection(batch)
 
 

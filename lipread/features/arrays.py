@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from lipread.batches import Batch
+from lipread.common.settings import at_least
 from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.features.base import Features
+from lipread.features.batches import ClipBatch
 from lipread.features.projections import Discriminant
-from lipread.settings import at_least
+from seqbatch.ranks import Group
 
 MAX_FRAMES, MAX_FEATURES, MAX_NUMBERS = 100_000, 4096, 20_000_000
 
@@ -31,7 +32,7 @@ class Arrays(Features):
     def recipe(self) -> dict[str, Any]:
         return {"name": "arrays", "version": 1, "rate": self.rate}
 
-    def measure(self, clip: Clip) -> Batch:
+    def measure(self, clip: Clip) -> ClipBatch:
         try:
             array: np.ndarray = np.lib.format.open_memmap(clip.path, mode="r")
         except ValueError:
@@ -49,10 +50,10 @@ class Arrays(Features):
         x = torch.from_numpy(np.array(array, np.float64))
         if len(wrong := (~x.isfinite()).nonzero()):
             raise InputError(f"{clip.path}: frame {int(wrong[0, 0])} holds NaN or an infinity")
-        return Batch.of_views([(x, torch.arange(len(x)) / self.rate)])
+        return ClipBatch.of_views([(x, torch.arange(len(x)) / self.rate)])
 
-    def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
-        self.projection.fit(batches, words)
+    def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
+        self.projection.fit(batches, words, group)
 
-    def forward(self, batch: Batch) -> Batch:
+    def forward(self, batch: ClipBatch) -> ClipBatch:
         return self.projection(batch)

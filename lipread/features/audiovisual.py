@@ -6,13 +6,14 @@ from typing import Any
 
 import torch
 
-from lipread.batches import Batch
 from lipread.corpora import Clip
 from lipread.features import build_features
 from lipread.features.acoustic import Acoustic, lasting
 from lipread.features.base import Features
+from lipread.features.batches import ClipBatch
 from lipread.features.lips import Lips
 from lipread.sound.plp import WINDOW_SECONDS
+from seqbatch.ranks import Group
 
 
 class AudioVisual(Features):
@@ -38,14 +39,14 @@ class AudioVisual(Features):
     def recipe(self) -> dict[str, Any]:
         return self.lips.recipe
 
-    def measure(self, clip: Clip) -> Batch:
+    def measure(self, clip: Clip) -> ClipBatch:
         return self.lips.measure(clip)
 
-    def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
+    def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
         self.sound.fit((batch.sound for batch in batches if batch.sound), words)
         self.lips.fit(batches, words)
 
-    def forward(self, batch: Batch) -> Batch:
+    def forward(self, batch: ClipBatch) -> ClipBatch:
         assert batch.sound is not None
         waveforms = lasting(batch.sound, batch.durations[:, 0])
         heard = self.sound(replace(waveforms, labels=batch.labels))

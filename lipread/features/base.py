@@ -7,9 +7,10 @@ from typing import Any, ClassVar, NamedTuple
 
 from torch import nn
 
-from lipread.batches import Batch
 from lipread.corpora.clip import Clip, Kind
 from lipread.errors import InputError
+from lipread.features.batches import ClipBatch
+from seqbatch.ranks import Group
 
 
 class Utterance(NamedTuple):
@@ -17,7 +18,7 @@ class Utterance(NamedTuple):
 
     start: float
     end: float
-    batch: Batch
+    batch: ClipBatch
 
 
 class Features(nn.Module, ABC):
@@ -27,11 +28,11 @@ class Features(nn.Module, ABC):
     """
 
     kind: ClassVar[Kind]
-    shares_fit: ClassVar[bool] = False  # whether `fit` adds up its sums over `group_of(batches)`
+    shares_fit: ClassVar[bool] = False  # whether `fit` adds up its sums over its `group`
 
     @property
     def beside(self) -> "Features | None":
-        """Features of the sound, whose measurements come with these as `Batch.sound`."""
+        """Features of the sound, whose measurements come with these as `ClipBatch.sound`."""
         return None
 
     @property
@@ -49,7 +50,7 @@ class Features(nn.Module, ABC):
         return own + (self.beside.versions if self.beside else [])
 
     @abstractmethod
-    def measure(self, clip: Clip) -> Batch:
+    def measure(self, clip: Clip) -> ClipBatch:
         """The views of one clip, on the CPU."""
 
     def utterances(self, clip: Clip, longest: float) -> list[Utterance]:
@@ -69,8 +70,8 @@ class Features(nn.Module, ABC):
             raise InputError(f"{clip.path}: these features are made from {self.kind}")
 
     @abstractmethod
-    def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
+    def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
         """It may pass over the batches several times."""
 
     @abstractmethod
-    def forward(self, batch: Batch) -> Batch: ...
+    def forward(self, batch: ClipBatch) -> ClipBatch: ...

@@ -7,12 +7,12 @@ from pathlib import Path
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
-from lipread.batches import Batch, merged
+from lipread.common.settings import digest_of
+from lipread.common.storage import replacing
 from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.features.base import Features
-from lipread.settings import digest_of
-from lipread.storage import replacing
+from lipread.features.batches import ClipBatch, merged
 
 _BATCH_NUMBERS = 1 << 22
 
@@ -25,29 +25,29 @@ class FeatureCache:
         self.folder = folder and folder / "features" / digest_of(features.recipe)
         self.beside = FeatureCache(features.beside, folder) if features.beside else None
 
-    def measure(self, clip: Clip) -> Batch:
+    def measure(self, clip: Clip) -> ClipBatch:
         # The sound is first because it is quick, and a clip that has none is refused.
         sound = self.beside.measure(clip) if self.beside else None
         return replace(self._own(clip), sound=sound)
 
-    def _own(self, clip: Clip) -> Batch:
+    def _own(self, clip: Clip) -> ClipBatch:
         hears = self.features.kind == "sound"
         self.features.check(clip)
         if self.folder is None or (hears and clip.noise):
             return self.features.measure(clip)
         path = self.folder / f"{clip.digest}{clip.sound_digest * hears}.safetensors"
         try:
-            return Batch(**load_file(path), labels=(), sound=None, speakers=())
+            return ClipBatch(**load_file(path), labels=(), sound=None, speakers=())
         except (FileNotFoundError, SafetensorError):
             batch = self.features.measure(clip)
         with replacing(path) as draft:
             draft.write_bytes(save({k: v.contiguous() for k, v in batch.tensors().items()}))
         return batch
 
-    def batches(self, clips: Iterable[Clip], width: int | None = None) -> Iterator[Batch]:
+    def batches(self, clips: Iterable[Clip], width: int | None = None) -> Iterator[ClipBatch]:
         """The clips' views, in order and labelled. All must be equally wide."""
 
-        def labelled(clip: Clip) -> Batch:
+        def labelled(clip: Clip) -> ClipBatch:
             nonlocal width
             batch = self.measure(clip)
             width = width or batch.x.shape[2]

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lipread.batches import Batch, group_of
+from lipread.common.settings import at_least
 from lipread.corpora import Clip
 from lipread.features.base import Features
+from lipread.features.batches import ClipBatch
 from lipread.features.projections import PrincipalComponents, with_left_deltas
-from lipread.regions import Mouths, frames_of
-from lipread.settings import at_least
+from lipread.lips.mouths import Mouths, frames_of
+from seqbatch.ranks import Group
 from tracking import features
 
 _SHAPE = 160  # numbers in both contours
@@ -39,21 +40,20 @@ class Contours(Features):
     def recipe(self) -> dict[str, Any]:
         return {"name": "contours", "version": 1, "mouths": self.mouths.recipe}
 
-    def measure(self, clip: Clip) -> Batch:
+    def measure(self, clip: Clip) -> ClipBatch:
         track = self.mouths.track(clip)
         shapes = features.unit_shapes(track)
         placed = zip(frames_of(clip), features.corners(track), shapes, strict=True)
         profiles = [features.grey_profiles(frame.image, *lips) for frame, *lips in placed]
         parts = shapes, features.scales(track), np.array(profiles, np.float32) / 255
         x = np.concatenate([part.reshape(len(shapes), -1) for part in parts], axis=1)
-        return Batch.of_views([(torch.from_numpy(x), torch.from_numpy(track.times).float())])
+        return ClipBatch.of_views([(torch.from_numpy(x), torch.from_numpy(track.times).float())])
 
-    def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
-        group = group_of(batches)
+    def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
         self.shape.fit((self._parts(batch)[0][batch.mask] for batch in batches), group)
         self.intensity.fit((self._parts(batch)[2][batch.mask] for batch in batches), group)
 
-    def forward(self, batch: Batch) -> Batch:
+    def forward(self, batch: ClipBatch) -> ClipBatch:
         shapes, scales, profiles = self._parts(batch)
         x = torch.cat([_TENTHS * self.shape(shapes), scales, self.intensity(profiles)], dim=-1)
         values, deltas = with_left_deltas(x).chunk(2, dim=-1)
@@ -61,7 +61,7 @@ class Contours(Features):
         gaps = batch.times.diff(dim=1, prepend=batch.times[:, :1]).clamp(min=1e-3)
         return replace(batch, x=torch.cat([values, deltas * (_INTERVAL / gaps[..., None])], dim=-1))
 
-    def _parts(self, batch: Batch) -> tuple[Tensor, ...]:
+    def _parts(self, batch: ClipBatch) -> tuple[Tensor, ...]:
         shapes, scales, profiles = batch.x.tensor_split([_SHAPE, _SHAPE + 1], dim=-1)
         if not self.relative:
             return shapes, scales, profiles

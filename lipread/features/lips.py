@@ -8,16 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lipread.batches import Batch, with_deltas
+from lipread.common.settings import at_least, one_of
+from lipread.common.terminal import note
 from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.features.base import Features
+from lipread.features.batches import ClipBatch, with_deltas
 from lipread.features.projections import PrincipalComponents
-from lipread.regions import Mouths, warped
-from lipread.settings import at_least, one_of
+from lipread.lips.mouths import Mouths, warped
 from lipread.sound.plp import FRAME_RATE
-from lipread.terminal import note
 from manifold import Manifold
+from seqbatch.ranks import Group
 from tracking import NoMouthError
 
 _SPACE, _SURFACE = 32, 8  # the paper's dimensions: of the subspace, and of the manifold in it
@@ -61,7 +62,7 @@ class Lips(Features):
     def recipe(self) -> dict[str, Any]:
         return {"name": "lips", "version": 2, "size": self.size, "mouths": self.mouths.recipe}
 
-    def measure(self, clip: Clip) -> Batch:
+    def measure(self, clip: Clip) -> ClipBatch:
         try:
             images, _, times = self.mouths.regions(clip, *self.size)
         except InputError as error:
@@ -70,19 +71,19 @@ class Lips(Features):
             # One spoilt take must not stop a corpus. A clip with no label, to be read, is refused.
             note(f"{clip.path}: no mouth was found, so its lips are taken to be still")
             images, times = torch.zeros(1, *self.size), torch.zeros(1)
-        return Batch.of_views([(_departures(images.flatten(1)), times)])
+        return ClipBatch.of_views([(_departures(images.flatten(1)), times)])
 
-    def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
+    def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
         self.principal.fit(batch.x[batch.mask] for batch in batches)
         if self.manifold is not None:
             points = torch.cat([self.principal(batch.x[batch.mask]) for batch in batches])
             self.manifold.fit(points[torch.randperm(len(points))[:_POINTS]])
 
-    def forward(self, batch: Batch) -> Batch:
+    def forward(self, batch: ClipBatch) -> ClipBatch:
         even = replace(batch, x=batch.x[..., :0]).resampled(FRAME_RATE)
         x = self.views_at(batch, even.times)
         count = x.shape[1]
-        return Batch(
+        return ClipBatch(
             x.flatten(0, 1),
             times=even.times.repeat_interleave(count, 0),
             lengths=even.lengths.repeat_interleave(count),
@@ -91,17 +92,17 @@ class Lips(Features):
             speakers=[speaker for speaker in batch.speakers for _ in range(count)],
         )
 
-    def views_at(self, batch: Batch, times: Tensor) -> Tensor:
+    def views_at(self, batch: ClipBatch, times: Tensor) -> Tensor:
         """`(batch, views, frames, features)` at `(batch, frames)` times, 100 a second."""
         copies = (self._warped(batch) for _ in range(self.copies * self.training))
         return torch.stack([self._at(view, times) for view in chain([batch], copies)], 1)
 
-    def _at(self, batch: Batch, times: Tensor) -> Tensor:
+    def _at(self, batch: ClipBatch, times: Tensor) -> Tensor:
         x = self.interpolated(replace(batch, x=self.principal(batch.x)), times)
         x = x[..., : self.components]
         return with_deltas(x) if self.deltas else x
 
-    def interpolated(self, codes: Batch, times: Tensor) -> Tensor:
+    def interpolated(self, codes: ClipBatch, times: Tensor) -> Tensor:
         if self.manifold is None:
             return codes.at(times)
         clips = zip(codes.x, codes.times, codes.lengths, times, strict=True)
@@ -109,7 +110,7 @@ class Lips(Features):
             [self.manifold.resample(x[:n], old[:n], new, strict=False) for x, old, n, new in clips]
         )
 
-    def _warped(self, batch: Batch) -> Batch:
+    def _warped(self, batch: ClipBatch) -> ClipBatch:
         """One random map for all the frames of a clip, as if its mouth had been framed anew."""
         pictures = batch.x.unflatten(-1, self.size)
         maps = torch.eye(2, 3) + torch.tensor(_WARP) * torch.randn(len(pictures), 2, 3)

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from lipread.batches import Batch, group_of
+from lipread.common.settings import at_least
 from lipread.corpora import Clip
 from lipread.features.base import Features
+from lipread.features.batches import ClipBatch
 from lipread.features.projections import PrincipalComponents, with_left_deltas
-from lipread.regions import Mouths
-from lipread.settings import at_least
+from lipread.lips.mouths import Mouths
+from seqbatch.ranks import Group
 
 
 class Pixels(Features):
@@ -28,12 +29,12 @@ class Pixels(Features):
     def recipe(self) -> dict[str, Any]:
         return {"name": "pixels", "version": 1, "mouths": self.mouths.recipe}
 
-    def measure(self, clip: Clip) -> Batch:
+    def measure(self, clip: Clip) -> ClipBatch:
         images, _, times = self.mouths.regions(clip, height=16, width=24)
-        return Batch.of_views([(images.flatten(1), times)])
+        return ClipBatch.of_views([(images.flatten(1), times)])
 
-    def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
-        self.principal.fit((batch.x[batch.mask] for batch in batches), group_of(batches))
+    def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
+        self.principal.fit((batch.x[batch.mask] for batch in batches), group)
 
-    def forward(self, batch: Batch) -> Batch:
+    def forward(self, batch: ClipBatch) -> ClipBatch:
         return replace(batch, x=with_left_deltas(self.principal(batch.x)))

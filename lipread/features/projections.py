@@ -6,8 +6,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from lipread.batches import Batch, group_of
 from lipread.errors import InputError
+from lipread.features.batches import ClipBatch
 from seqbatch.ranks import Group, copy_first, summed
 
 _DELTA_SECONDS = 1 / 25
@@ -102,8 +102,7 @@ class Discriminant(nn.Module):
         self.dimensions, self.ridge = dimensions, ridge
         self.principal, self.projection = PrincipalComponents(components, standardise), Affine()
 
-    def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
-        group = group_of(batches)
+    def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
         self.principal.fit((batch.x[batch.mask] for batch in batches), group)
         origin = self.principal.matrix.new_zeros(1, 2 * self.principal.matrix.shape[1])
         scatter, classes = Scatter(origin.float(), group), len(words) * _SEGMENTS
@@ -131,10 +130,10 @@ class Discriminant(nn.Module):
         ]
         self.projection.mean, self.projection.matrix = scatter.mean(), whitening @ directions
 
-    def forward(self, batch: Batch) -> Batch:
+    def forward(self, batch: ClipBatch) -> ClipBatch:
         return replace(batch, x=self.projection(self._with_deltas(batch)))
 
-    def _with_deltas(self, batch: Batch) -> Tensor:
+    def _with_deltas(self, batch: ClipBatch) -> Tensor:
         """Deltas span a fixed time, so they mean the same at any frame rate."""
         batch = replace(batch, x=self.principal(batch.x))
         deltas = batch.at(batch.times + _DELTA_SECONDS) - batch.at(batch.times - _DELTA_SECONDS)

@@ -8,18 +8,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lipread.batches import Batch
+from lipread.common.settings import at_least
 from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.features.base import Features, Utterance
+from lipread.features.batches import ClipBatch
+from lipread.features.pauses import loud_parts
 from lipread.features.projections import Discriminant
-from lipread.pauses import loud_parts
-from lipread.settings import at_least
-from lipread.sound.clips import levelled, loud_mean, sound_of
+from lipread.sound.augmentation import played
 from lipread.sound.htk import HTK_SUFFIXES, read_htk
+from lipread.sound.levels import levelled, loud_mean
 from lipread.sound.plp import FRAME_RATE, RastaPLP, cepstra
-from lipread.sound.practice import played
 from lipread.sound.reading import RATE
+from seqbatch.ranks import Group
 
 _SPEEDS = 1.0, 0.9, 1.1  # of the views, which so have other voices
 _HISS, _QUIET = 35, 25  # decibels below the loudest frame: what is masked, and what is trimmed
@@ -47,31 +48,33 @@ class Sound(Features):
     def recipe(self) -> dict[str, Any]:
         return {"name": "sound", "version": 2, "values": self.values}
 
-    def measure(self, clip: Clip) -> Batch:
+    def measure(self, clip: Clip) -> ClipBatch:
         if clip.sound and clip.sound.suffix.lower() in HTK_SUFFIXES:
             if clip.noise:
                 raise InputError(f"{clip.sound}: noise can be added only to a waveform")
             x, period = read_htk(clip.sound)
-            return Batch.of_views([(torch.from_numpy(x), torch.arange(len(x)) * period)])
-        sound = sound_of(clip)
+            return ClipBatch.of_views([(torch.from_numpy(x), torch.arange(len(x)) * period)])
+        sound = clip.read_sound()
         spans = loud_parts(torch.from_numpy(sound), RATE, longest=math.inf)
         return self._described(_cut(sound, *spans[0]) if spans else sound)
 
     def utterances(self, clip: Clip, longest: float) -> list[Utterance]:
-        sound = sound_of(clip)
+        sound = clip.read_sound()
         spans = loud_parts(torch.from_numpy(sound), RATE, longest)
         return [Utterance(*span, self._described(_cut(sound, *span))) for span in spans]
 
-    def fit(self, batches: Iterable[Batch], words: list[str]) -> None:
-        self.projection.fit(batches, words)
+    def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
+        self.projection.fit(batches, words, group)
 
-    def forward(self, batch: Batch) -> Batch:
+    def forward(self, batch: ClipBatch) -> ClipBatch:
         return self.projection(batch)
 
-    def _described(self, sound: np.ndarray) -> Batch:
+    def _described(self, sound: np.ndarray) -> ClipBatch:
         plp = RastaPLP(RATE, self.values - 1, rasta=False)
         views = [_word(plp, played(sound, speed)) for speed in _SPEEDS]
-        return Batch.of_views([(x, torch.arange(len(x)) * _THINNING / FRAME_RATE) for x in views])
+        return ClipBatch.of_views(
+            [(x, torch.arange(len(x)) * _THINNING / FRAME_RATE) for x in views]
+        )
 
 
 def _cut(sound: np.ndarray, start: float, end: float) -> np.ndarray:

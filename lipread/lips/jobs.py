@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from lipread.devices import choose_device
+from lipread.common.devices import choose_device
+from lipread.common.storage import replacing
+from lipread.common.terminal import note, shown
 from lipread.errors import InputError
 from lipread.lips import labelled
 from lipread.lips.overlay import draw_track, write_mp4, write_png
 from lipread.lips.store import SHIPPED_MODEL, load_lip_model, save_lip_model
 from lipread.media import expected_frames, read_frames
-from lipread.storage import replacing
-from lipread.terminal import note, shown
 from tracking import SURE, LipTracker, NoMouthError
 from tracking.learning import STEPS, train_lip_model
 

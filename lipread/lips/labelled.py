@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lipread.common.terminal import note, shown
 from lipread.errors import InputError
 from lipread.lips.store import load_lip_model
 from lipread.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, read_frames
 from lipread.synthetic import render_stranger
-from lipread.terminal import note, shown
 from tracking import SURE, Snake, find_mouths, well_placed
 from tracking.contours import width_of
 from tracking.learning import Examples, collect_examples

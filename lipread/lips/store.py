@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from lipread.common.storage import read_tensors, write_tensors
 from lipread.errors import InputError
-from lipread.storage import read_tensors, write_tensors
 from tracking import LipModel
 
 SHIPPED_MODEL = Path(__file__).with_name("lips.safetensors")

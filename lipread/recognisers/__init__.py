@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from lipread.common.settings import build, chosen
 from lipread.recognisers.base import Recogniser, Scores, best, pooled
-from lipread.settings import build, chosen
 
 __all__ = ["Recogniser", "Scores", "best", "build_recogniser", "pooled", "words_in"]
 

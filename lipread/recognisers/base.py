@@ -9,7 +9,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from lipread.batches import Batch
+from lipread.features.batches import ClipBatch
+from seqbatch.ranks import Group
 
 Scores = dict[str, float]  # of the labels that a clip may have; the highest is the answer
 
@@ -17,7 +18,7 @@ Scores = dict[str, float]  # of the labels that a clip may have; the highest is 
 class Recogniser(nn.Module, ABC):
     """Scores sequences of `width` features against `words`. Subclasses add their own settings."""
 
-    shares_fit: ClassVar[bool] = False  # whether `fit` adds up its sums over `group_of(batches)`
+    shares_fit: ClassVar[bool] = False  # whether `fit` adds up its sums over its `group`
     adapts: ClassVar[bool] = False  # whether an `Adapter` may change its features
 
     def __init__(self, width: int, words: list[str]) -> None:
@@ -29,21 +30,23 @@ class Recogniser(nn.Module, ABC):
         """What it learns of a label. Unless it reads sentences, a phrase is one word."""
         return [label]
 
-    def read(self, batch: Batch) -> list[Scores]:
+    def read(self, batch: ClipBatch) -> list[Scores]:
         """For each clip: by default every word, with the mean of its views' scores."""
         firsts = (batch.views == 0).nonzero()[1:, 0].tolist()
         clips = self(batch).tensor_split(firsts)
         return [dict(zip(self.words, views.mean(0).tolist(), strict=True)) for views in clips]
 
     @abstractmethod
-    def fit(self, batches: Iterable[Batch], generator: torch.Generator) -> list[float]:
+    def fit(
+        self, batches: Iterable[ClipBatch], generator: torch.Generator, group: Group = None
+    ) -> list[float]:
         """Learn from labelled batches, in any number of passes.
 
         Returns the training objective for each frame, round by round.
         """
 
     @abstractmethod
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: ClipBatch) -> Tensor:
         """Log-likelihoods for each frame, `(batch, words)`. A batch always scores the same."""
 
 

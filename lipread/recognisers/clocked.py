@@ -8,12 +8,13 @@ from torch import Tensor
 
 import diffnet
 from diffnet.initial import LearnedStart
-from lipread.batches import Batch
+from lipread.common.settings import at_least
+from lipread.features.batches import ClipBatch
 from lipread.recognisers.diffusion import PaperNetworks, size_of
-from lipread.recognisers.habits import Habits
-from lipread.recognisers.swell import Swell
-from lipread.recognisers.takes import count_takes, fair_spreads
-from lipread.settings import at_least
+from lipread.recognisers.speaker_mixture import SpeakerMixture
+from lipread.recognisers.stagewise_variance import StagewiseVariance
+from lipread.recognisers.variance_pooling import count_takes, fair_spreads
+from seqbatch.ranks import Group
 
 
 class ClockedNetworks(PaperNetworks):
@@ -65,29 +66,34 @@ class ClockedNetworks(PaperNetworks):
             hidden_dispersion=torch.zeros(hidden, 1),
         )
         self.span = torch.nn.Buffer(torch.ones(()))  # the steps of a typical training clip
-        self.swell, self.habits = Swell(stages, width), Habits(speakers)
+        self.swell, self.habits = StagewiseVariance(stages, width), SpeakerMixture(speakers)
 
-    def observed(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def observed(self, batch: ClipBatch) -> tuple[Tensor, Tensor]:
         """Every clip lasts `span`, and its time passes faster where its features move more."""
         progress = batch.progress(self.motion)
         return self.swell(batch.x, progress), self.span * progress
 
     @torch.no_grad()
-    def fit(self, batches: Iterable[Batch], generator: torch.Generator) -> list[float]:
-        sequences, frames = size_of(batches)
+    def fit(
+        self, batches: Iterable[ClipBatch], generator: torch.Generator, group: Group = None
+    ) -> list[float]:
+        sequences, frames = size_of(batches, group)
         span = max(1.0, frames / sequences - 1)
         networks = self.bank.networks
         self.span.fill_(span)
         networks.weight.zero_()
         networks.bias[:, : networks.hidden] = self.rise / span
         networks.hidden_dispersion.fill_(self.rise * self.jitter / math.sqrt(span))
-        self.swell.fit(batches, self.words, self.motion, math.exp(-networks.leak))
-        curve, takes = super().fit(batches, generator), count_takes(batches, self.words)
+        self.swell.fit(batches, self.words, self.motion, math.exp(-networks.leak), group)
+        curve, takes = (
+            super().fit(batches, generator, group),
+            count_takes(batches, self.words, group),
+        )
         assert isinstance(networks.observed_start, LearnedStart)
         for log_spreads in networks.log_dispersion, networks.observed_start.log_scale:
             log_spreads.copy_(fair_spreads(log_spreads, takes))
-        self.habits.fit(self, batches, takes, generator)
+        self.habits.fit(self, batches, takes, generator, group)
         return curve
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: ClipBatch) -> Tensor:
         return self.habits(self, batch)

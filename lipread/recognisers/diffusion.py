@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 import diffnet
-from lipread.batches import Batch, group_of
+from lipread.common.settings import at_least
+from lipread.features.batches import ClipBatch
 from lipread.recognisers.base import Recogniser
-from lipread.settings import at_least
-from seqbatch.ranks import summed
+from seqbatch.ranks import Group, summed
 
 
 class PaperNetworks(Recogniser):
@@ -27,17 +27,19 @@ class PaperNetworks(Recogniser):
         self.prior, self.rounds = prior, rounds
         self.bank = diffnet.NetworkBank(len(words), width, hidden, paths=paths)
 
-    def observed(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
+    def observed(self, batch: ClipBatch) -> tuple[Tensor, Tensor | None]:
         """What the observed nodes are held to, and at which times."""
         return batch.x, None
 
-    def dealt(self, batch: Batch) -> Iterator[diffnet.Batch]:
+    def dealt(self, batch: ClipBatch) -> Iterator[diffnet.Batch]:
         """Each sequence, to the network of its word."""
         x, times = self.observed(batch)
         return self.bank.by_class(x, batch.targets(self.words), batch.lengths, times)
 
-    def fit(self, batches: Iterable[Batch], generator: torch.Generator) -> list[float]:
-        (_, frames), group = size_of(batches), group_of(batches)
+    def fit(
+        self, batches: Iterable[ClipBatch], generator: torch.Generator, group: Group = None
+    ) -> list[float]:
+        _, frames = size_of(batches, group)
         networks, paths, curve = self.bank.networks, self.bank.paths, []
         for _ in range(self.rounds):
             dealt = chain.from_iterable(map(self.dealt, batches))
@@ -45,17 +47,17 @@ class PaperNetworks(Recogniser):
             curve.append(float(objective.sum()) / frames)
         return curve
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: ClipBatch) -> Tensor:
         return self.scores(self.bank, batch)
 
-    def scores(self, bank: diffnet.NetworkBank, batch: Batch) -> Tensor:
+    def scores(self, bank: diffnet.NetworkBank, batch: ClipBatch) -> Tensor:
         # Each view gets paths of its own, so that their mean has less sampling error.
         same, (x, times) = torch.Generator().manual_seed(0), self.observed(batch)
         scores = bank(x, batch.lengths, times, generator=same, keys=batch.views)
         return scores / batch.lengths[:, None]
 
 
-def size_of(batches: Iterable[Batch]) -> list[int]:
+def size_of(batches: Iterable[ClipBatch], group: Group) -> list[int]:
     """How many sequences and frames there are, on all the ranks."""
     sizes = torch.tensor([(len(batch.lengths), int(batch.lengths.sum())) for batch in batches])
-    return summed(sizes.sum(0), group_of(batches)).tolist()
+    return summed(sizes.sum(0), group).tolist()

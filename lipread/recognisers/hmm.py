@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 import hmm
-from lipread.batches import Batch, Stream, group_of
+from lipread.common.settings import at_least
 from lipread.errors import InputError
+from lipread.features.batches import ClipBatch, Reiterable
 from lipread.recognisers.base import Recogniser
-from lipread.recognisers.takes import count_takes, fair_spreads
-from lipread.settings import at_least
+from lipread.recognisers.variance_pooling import count_takes, fair_spreads
+from seqbatch.ranks import Group
 
 _HELD_OUT = 10  # one clip in this many decides when an MLP stops
 
@@ -34,7 +35,7 @@ class _Words(Recogniser):
             raise ValueError(f"motion must be from 0 to below 1, not {motion}")
         self.frames, self.motion, self.scale = frames, motion, scale
 
-    def resampled(self, batch: Batch) -> Tensor:
+    def resampled(self, batch: ClipBatch) -> Tensor:
         """Even steps through a blend of the time that has passed and the distance travelled."""
         progress = batch.progress(self.motion)
         even = torch.linspace(0, 1, self.frames).to(progress).expand(len(progress), -1)
@@ -70,21 +71,23 @@ class GaussianWords(_Words):
         )
         self.models = hmm.HMM(mixtures, hmm.left_right(states, jump=2, must_finish=True))
 
-    def residuals(self, batch: Batch) -> Tensor:
+    def residuals(self, batch: ClipBatch) -> Tensor:
         """x[t] − memory · x[t − 1], with the first frame scaled to vary as much as the rest."""
         x = self.resampled(batch)
         first = x[:, :1] * math.sqrt(1 - self.memory**2)
         return torch.cat([first, x[:, 1:] - self.memory * x[:, :-1]], 1)
 
-    def fit(self, batches: Iterable[Batch], generator: torch.Generator) -> list[float]:
+    def fit(
+        self, batches: Iterable[ClipBatch], generator: torch.Generator, group: Group = None
+    ) -> list[float]:
         def pieces() -> Iterator[Any]:
             for batch in batches:
                 yield self.residuals(batch), None, batch.targets(self.words)
 
         self.models.fit_stream(
-            Stream(pieces), iterations=self.rounds, tolerance=0.0, group=group_of(batches)
+            Reiterable(pieces), iterations=self.rounds, tolerance=0.0, group=group
         )
-        self._even_out(count_takes(batches, self.words))
+        self._even_out(count_takes(batches, self.words, group))
         return self.models.history.mean(1).tolist()
 
     @torch.no_grad()
@@ -95,7 +98,7 @@ class GaussianWords(_Words):
         own = mixtures.form.variances(mixtures.scales).abs().log().flatten(1).mean(1, keepdim=True)
         mixtures.scales.flatten(1).mul_((fair_spreads(own, takes) - own).exp())
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: ClipBatch) -> Tensor:
         models = self.models
         scores = self.scale * models.scores(self.residuals(batch))
         chains = models.initial(), models.transition(), scores, None, models.log_final
@@ -140,7 +143,9 @@ class HybridWords(_Words):
         )
         self.models = hmm.WordModels(lexicon, hybrid)
 
-    def fit(self, batches: Iterable[Batch], generator: torch.Generator) -> list[float]:
+    def fit(
+        self, batches: Iterable[ClipBatch], generator: torch.Generator, group: Group = None
+    ) -> list[float]:
         parts = [(self.resampled(batch), batch.views, batch.labels) for batch in batches]
         x, views, labels = zip(*parts, strict=True)
         said = [label for part in labels for label in part]
@@ -149,7 +154,7 @@ class HybridWords(_Words):
         self.models.fit(torch.cat(x), transcripts, iterations=2, held_out=held_out)
         return self.models.history.tolist()
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: ClipBatch) -> Tensor:
         scores = self.models.word_scores(self.resampled(batch), scale=self.scale)
         return scores / (self.scale * self.frames)
 

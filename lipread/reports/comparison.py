@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lipread.common.word_alignment import errors_and_words
 from lipread.errors import InputError
 from lipread.reports.metrics import Metrics, Prediction
 from lipread.reports.statistics import margin, mcnemar, sign_flips
-from lipread.reports.words import errors_and_words
 
 
 def compare(first: Sequence[Prediction], second: Sequence[Prediction]) -> Metrics:

@@ -4,9 +4,9 @@ import csv
 import io
 from collections.abc import Sequence
 
+from lipread.common.storage import write_bytes, write_json
+from lipread.experiment.runs import Run
 from lipread.reports.metrics import Metrics, Prediction, measure
-from lipread.runs import Run
-from lipread.storage import write_bytes, write_json
 
 
 def write_results(run: Run, predictions: Sequence[Prediction]) -> Metrics:

@@ -4,11 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from lipread.common.word_alignment import Pair, aligned
 from lipread.corpora import Clip
+from lipread.experiment.runs import Run
 from lipread.recognisers import Scores, best
 from lipread.reports.statistics import interval
-from lipread.reports.words import Pair, aligned, word_errors
-from lipread.runs import Run
+from lipread.reports.words import word_errors
 
 Metrics = dict[str, Any]
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import yaml
 
+from lipread.common.storage import read_tensors
+from lipread.common.word_alignment import errors_and_words
 from lipread.errors import InputError
+from lipread.experiment.runs import Run
 from lipread.features import build_features
-from lipread.reader import MODEL_FORMAT
+from lipread.prediction.pipeline import MODEL_FORMAT
 from lipread.reports.confusion import confusion_png
 from lipread.reports.metrics import Metrics, Prediction, connected
 from lipread.reports.pictures import curves_png, strip_png
 from lipread.reports.text import look_alikes, summary
-from lipread.reports.words import errors_and_words
-from lipread.runs import Run
-from lipread.storage import read_tensors
 
 _MISTAKES = 12
 _HEAD = """<!DOCTYPE html>

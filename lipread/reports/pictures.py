@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from lipread.corpora import Clip
-from lipread.regions import Mouths
+from lipread.lips.mouths import Mouths
 
 _FRAMES, _HEIGHT, _WIDTH = 12, 60, 80
 

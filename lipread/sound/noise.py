@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from lipread.corpora.clip import SOUND_SUFFIXES, content_digest
+from lipread.common.settings import digest_of
+from lipread.common.storage import content_digest
 from lipread.errors import InputError
 from lipread.media import VIDEO_SUFFIXES
-from lipread.settings import digest_of
-from lipread.sound.reading import RATE, read_sound
+from lipread.sound.reading import RATE, SOUND_SUFFIXES, read_sound
 
 MAX_SECONDS = 3600  # of all the recordings of one source
 _MOST_DECIBELS = 100

@@ -11,6 +11,10 @@ from av.container import InputContainer
 from lipread.errors import InputError
 from lipread.media.video import decode_whole, open_media
 
+SOUND_SUFFIXES = frozenset(
+    {".aac", ".aif", ".aiff", ".au", ".caf", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus"}
+    | {".sph", ".wav", ".wma"}
+)
 RATE = 16_000
 MAX_SECONDS = 60
 _DRIFT = 0.02  # seconds by which a timestamp may miss its sample, as coarse ones do

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import adaptive_avg_pool2d
 
-from lipread.confidence import Calibration, Opinion, norms_of
-from lipread.pauses import loud_parts, moving_parts
+from lipread.features.pauses import loud_parts, moving_parts
+from lipread.prediction.calibration import Calibration, Opinion, norms_of
 from lipread.synthetic import render_clip
 
 WORDS = list("abcd")

@@ -12,7 +12,7 @@ from support.runs import array_corpus, write_manifest
 from lipread.corpora import load_corpus
 from lipread.corpora.clip import tidy
 from lipread.errors import InputError
-from lipread.regions import frames_of
+from lipread.lips.mouths import frames_of
 
 CLEAN = "path,speaker,label\nsub/0.npy,01,no\nsub/1.npy,1,NA\nsub/2.npy,1_2,null\nsub/3.npy,1,é\n"
 

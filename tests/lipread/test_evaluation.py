@@ -15,8 +15,8 @@ from support.runs import (
     write_manifest,
 )
 
+from lipread.common.storage import read_tensors, write_tensors
 from lipread.features.arrays import Arrays
-from lipread.storage import read_tensors, write_tensors
 
 
 @pytest.fixture(scope="module")

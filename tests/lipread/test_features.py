@@ -8,16 +8,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from lipread.batches import Batch, merged, spooled
 from lipread.features.appearance import _filled
+from lipread.features.batches import ClipBatch, merged, spooled
 from lipread.features.descriptors import flow, levels, oriented_gradients, ridges
 from lipread.features.projections import Discriminant, PrincipalComponents
-from lipread.regions import Regions
+from lipread.lips.mouths import Regions
 
 
 def clip(frames, label="a", width=3):
     times = (0.1 + torch.rand(frames)).cumsum(0)
-    return Batch(**Batch.of_views([(torch.randn(frames, width), times)]).tensors(), labels=[label])
+    return ClipBatch(
+        **ClipBatch.of_views([(torch.randn(frames, width), times)]).tensors(), labels=[label]
+    )
 
 
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=4))

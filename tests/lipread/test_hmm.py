@@ -7,7 +7,7 @@ from support.kernels import ROOT
 from support.runs import array_manifest, evaluate, predictions_of, refusal, train
 from torch.testing import assert_close
 
-from lipread.batches import Batch
+from lipread.features.batches import ClipBatch
 from lipread.recognisers import build_recogniser
 from lipread.recognisers.hmm import _held_out
 
@@ -29,14 +29,14 @@ def test_clips_of_any_length_train_and_score_as_they_would_alone(model):
     settings = yaml.safe_load((ROOT / "configs" / "model" / f"{model}.yaml").read_text())
     lengths, labels = torch.tensor([1, 2, 3, 3, 40, 9]), ["go on", "stop"] * 3
     times, views = torch.arange(40.0).expand(6, -1) / 25, torch.zeros(6, dtype=torch.int64)
-    batch = Batch(torch.randn(6, 40, 4), times, lengths, views, labels)
+    batch = ClipBatch(torch.randn(6, 40, 4), times, lengths, views, labels)
     recogniser = build_recogniser(settings, 4, labels[:2])
     recogniser.fit([batch], torch.Generator())
     scores = recogniser(batch)
     assert scores.shape == (6, 2)
     assert scores.isfinite().all()
     for row, length in enumerate(lengths):
-        alone = Batch(batch.x[row, None, :length], times[:1, :length], length[None], views[:1])
+        alone = ClipBatch(batch.x[row, None, :length], times[:1, :length], length[None], views[:1])
         assert_close(recogniser(alone)[0], scores[row])
 
 

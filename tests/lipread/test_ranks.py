@@ -11,7 +11,7 @@ from support.ranks import TOPOLOGIES, library_fits, torchrun
 from support.runs import array_corpus, array_manifest, command, refusal, train, write_manifest
 from torch.testing import assert_close
 
-from lipread.reader import Reader
+from lipread.prediction.pipeline import Pipeline
 
 EXACT = {
     "hmm": ["model=hmm"],
@@ -47,7 +47,7 @@ def _pictures(folder):
 
 
 def reader_of(run):
-    return Reader.load(run / "folds/00/model.safetensors")
+    return Pipeline.load(run / "folds/00/model.safetensors")
 
 
 def result_of(run):

@@ -18,7 +18,7 @@ import hmm
 from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.features import FeatureCache
-from lipread.reader import Reader
+from lipread.prediction.pipeline import Pipeline
 from lipread.recognisers import best
 from lipread.recognisers.sentences.alignment import align
 from lipread.recognisers.sentences.examples import held_out
@@ -44,7 +44,7 @@ def run(manifest):
 
 @pytest.fixture(scope="module")
 def reader(run):
-    return Reader.load(run / "folds/00/model.safetensors")
+    return Pipeline.load(run / "folds/00/model.safetensors")
 
 
 def test_predict_reads_a_sentence(run, tmp_path):

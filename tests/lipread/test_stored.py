@@ -10,14 +10,14 @@ import pytest
 from support.runs import command
 
 from lipread.corpora import Clip
-from lipread.reader import Reader
-from lipread.runs import Run
+from lipread.experiment.runs import Run
+from lipread.prediction.pipeline import Pipeline
 
 RUNS = sorted((Path(__file__).parents[1] / "stored").glob("*/*/run.json"))
 
 
 def scores_of(run, clip):
-    return Reader.load(Run.open(run).model_file(0))([Clip(clip).identified()])[0]
+    return Pipeline.load(Run.open(run).model_file(0))([Clip(clip).identified()])[0]
 
 
 @pytest.mark.parametrize("run", [path.parent for path in RUNS], ids=lambda run: run.name)

@@ -7,7 +7,7 @@ import pytest
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 from support.runs import array_manifest, command, evaluate, refusal, train
 
-from lipread import training
+from lipread.experiment import training
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ from support.faces import ASTRONAUT_CORNERS, astronaut, errors, moved
 from support.videos import write_video
 
 from lipread.commands import track, train_lips
+from lipread.common.storage import write_tensors
 from lipread.errors import InputError
 from lipread.lips import SHIPPED_MODEL, load_lip_model
 from lipread.media import read_frames
-from lipread.storage import write_tensors
 from lipread.synthetic import render_clip
 
 CLIP = render_clip(0, 0, "one", 0)

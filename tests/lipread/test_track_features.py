@@ -13,8 +13,8 @@ from support.videos import write_video
 from lipread.corpora import Clip
 from lipread.features import FeatureCache, build_features
 from lipread.lips import load_lip_model, save_lip_model
-from lipread.reader import Reader
-from lipread.regions import Mouths
+from lipread.lips.mouths import Mouths
+from lipread.prediction.pipeline import Pipeline
 from lipread.synthetic import render_clip
 
 WORDS = ("two", "three")
@@ -57,7 +57,7 @@ def test_words_are_read_from_full_faces(faces, tmp_path, features, width):
     accuracy = train(faces, run, f"features={features}", f"cache_dir='{tmp_path}'")["accuracy"]
     assert accuracy >= 13 / 16  # chance does this well once in a hundred times
     assert evaluate(run)["accuracy"] == accuracy
-    reader = Reader.load(next(run.rglob("*.safetensors")))
+    reader = Pipeline.load(next(run.rglob("*.safetensors")))
     assert width in (None, reader.recogniser.width)
 
 

@@ -21,7 +21,7 @@ from support.runs import (
     write_manifest,
 )
 
-from lipread.reader import Reader
+from lipread.prediction.pipeline import Pipeline
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def manifest(tmp_path):
 
 def models(run):
     return [
-        Reader.load(path).state_dict() for path in sorted(run.glob("folds/*/model.safetensors"))
+        Pipeline.load(path).state_dict() for path in sorted(run.glob("folds/*/model.safetensors"))
     ]
 
 

@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.runs import array_corpus, array_manifest, refusal, train, write_manifest
 
-from lipread.evaluation import pooled
+from lipread.common.word_alignment import aligned, errors_and_words
+from lipread.experiment.evaluation import pooled
 from lipread.recognisers import best
 from lipread.reports.statistics import interval, rate_interval
-from lipread.reports.words import aligned, errors_and_words, word_errors
+from lipread.reports.words import word_errors
 
 WORD = st.sampled_from(["a", "b", "turn on", "NA"])
 

@@ -9,11 +9,11 @@ from support.kernels import ROOT
 from support.runs import array_corpus, command, evaluate, train, write_manifest
 from torch.testing import assert_close
 
-from lipread.adaptation import Adapter
-from lipread.batches import Batch
-from lipread.reader import Reader
+from lipread.features.batches import ClipBatch
+from lipread.prediction.adaptation import Adapter
+from lipread.prediction.pipeline import Pipeline
 from lipread.recognisers import build_recogniser
-from lipread.recognisers.swell import Swell
+from lipread.recognisers.stagewise_variance import StagewiseVariance
 
 WORDS, FRAMES, WIDTH = list("abcdef"), 12, 20
 WAVES = (torch.linspace(0, torch.pi, FRAMES)[:, None] * torch.arange(1, 4)).cos()
@@ -25,7 +25,7 @@ def curves(*shape):
 
 def batch_of(x, labels, speakers=()):
     times, ones = torch.arange(x.shape[1]).expand(len(x), -1) / 25, torch.ones(len(x)).long()
-    return Batch(x, times, x.shape[1] * ones, 0 * ones, labels, speakers=speakers)
+    return ClipBatch(x, times, x.shape[1] * ones, 0 * ones, labels, speakers=speakers)
 
 
 def said(shapes, takes, sway, speaker="ann"):
@@ -51,7 +51,7 @@ def test_the_swell_finds_where_each_feature_is_noisy():
     spread = torch.ones(40, 2)
     spread[20:, 0] = 3
     means = torch.tensor([0.0, 5.0]).repeat(200)[:, None, None]  # differences of words are no noise
-    swell = Swell(stages=4, width=2)
+    swell = StagewiseVariance(stages=4, width=2)
     swell.fit([batch_of(means + spread * torch.randn(400, 40, 2), ["a", "b"] * 200)], WORDS, 0, 0)
     wanted = torch.tensor([[0.2, 1.0], [1.8, 1.0]])
     assert_close(swell.variances[[0, 3]], wanted, rtol=0.15, atol=0)
@@ -72,7 +72,7 @@ def test_known_speakers_gain_from_their_own_networks_and_a_stranger_loses_nothin
 def test_a_speaker_who_lacks_a_word_gets_no_networks_and_the_others_are_saved(tmp_path):
     rows = [r for r in array_corpus(tmp_path) if (r["speaker"], r["label"]) != ("a", "up")]
     train(write_manifest(tmp_path / "clips.csv", rows), tmp_path / "run", "protocol=holdout")
-    changes = Reader.load(tmp_path / "run/folds/00/model.safetensors").recogniser.habits.changes
+    changes = Pipeline.load(tmp_path / "run/folds/00/model.safetensors").recogniser.habits.changes
     assert len(changes) == 2
     assert changes.flatten(2).abs().amax(2).all()
 

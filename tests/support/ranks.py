@@ -13,8 +13,8 @@ from torch import distributed
 import diffnet
 import hmm
 from lipread.errors import InputError
-from lipread.runs import Run
-from lipread.training import train
+from lipread.experiment.runs import Run
+from lipread.experiment.training import train
 
 TOPOLOGIES = {"left_right": hmm.left_right(3), "returning": hmm.fully_connected(3)}
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool1d
 
 import hmm
-from lipread.batches import with_deltas
+from lipread.features.batches import with_deltas
 from seqbatch import frame_mask
 
 Span = tuple[int, int]  # a first frame, and the frame after the last

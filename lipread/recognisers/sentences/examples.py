@@ -6,16 +6,16 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from lipread.batches import Batch, merged
+from lipread.common.terminal import note
 from lipread.errors import InputError
+from lipread.features.batches import ClipBatch, merged
 from lipread.sound.plp import FRAME_RATE
-from lipread.terminal import note
 
 _HELD_OUT = 10  # one clip in this many checks the MLPs, and decides how streams are weighed
 _MOST_HELD_OUT = 100
 
 
-def gathered(batches: Iterable[Batch], frames_a_word: int) -> Batch:
+def gathered(batches: Iterable[ClipBatch], frames_a_word: int) -> ClipBatch:
     """The clips that are long enough for their words, and the copies that keep their timing."""
     kept, short = [], 0
     for batch in (batch.resampled(FRAME_RATE) for batch in batches):

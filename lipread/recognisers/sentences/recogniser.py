@@ -7,16 +7,17 @@ import torch
 from torch import Tensor, nn
 
 import hmm
-from lipread.batches import Batch
+from lipread.common.settings import at_least, one_of
+from lipread.common.word_alignment import aligned, errors_and_words
+from lipread.features.batches import ClipBatch
 from lipread.recognisers.base import Recogniser, Scores
 from lipread.recognisers.sentences.alignment import align
 from lipread.recognisers.sentences.examples import gathered, held_out
 from lipread.recognisers.sentences.fusion import independent, weighed
 from lipread.recognisers.sentences.grammars import Grammar
-from lipread.recognisers.sentences.streams import Evidence, Stream
-from lipread.reports.words import aligned, errors_and_words
-from lipread.settings import at_least, one_of
+from lipread.recognisers.sentences.streams import Evidence, StreamClassifier
 from lipread.sound.plp import FRAME_RATE
+from seqbatch.ranks import Group
 
 _SILENCE = 3  # states
 _ODDS = 1.5, 2.2, 1.0, 3.3, 0.7, 5.0, 10.0  # to try, the likeliest first
@@ -67,7 +68,7 @@ class Sentences(Recogniser):
         options |= {"dropout": dropout, "noise": noise, "offset": offset}
         options |= {"weight_decay": weight_decay, "epochs": epochs, "anneal": anneal}
         self.streams: Any = nn.ModuleList(
-            Stream(self.lexicon, columns, deltas, **options)
+            StreamClassifier(self.lexicon, columns, deltas, **options)
             for columns in ([range(heard), range(heard, width)] if apart else [range(width)])
         )
         self.models = hmm.WordModels(self.lexicon, nn.Identity())  # it is given scores
@@ -78,7 +79,9 @@ class Sentences(Recogniser):
     def words_in(label: str) -> list[str]:
         return label.split()
 
-    def fit(self, batches: Iterable[Batch], generator: torch.Generator) -> list[float]:
+    def fit(
+        self, batches: Iterable[ClipBatch], generator: torch.Generator, group: Group = None
+    ) -> list[float]:
         """Returns each MLP's log-probability of the held-out frames' states."""
         examples = gathered(batches, frames_a_word=len(self.lexicon.span(0)))
         clips = examples.originals()
@@ -93,11 +96,11 @@ class Sentences(Recogniser):
         self._tune(examples.rows(apart[examples.clips]))
         return [-loss for loss in losses]
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: ClipBatch) -> Tensor:
         """The scores of the states, `(batch, frames, states)`, from 100 frames a second."""
         return self.fused([stream(batch) for stream in self.streams])
 
-    def read(self, batch: Batch) -> list[Scores]:
+    def read(self, batch: ClipBatch) -> list[Scores]:
         clips = batch.originals().resampled(FRAME_RATE)
         sentences = self.decode(self(clips), clips.lengths)
         return [
@@ -117,7 +120,7 @@ class Sentences(Recogniser):
         return self.models.decode_scores(scores, lengths, self.grammar(), float(self.penalty))
 
     @torch.no_grad()
-    def _tune(self, held: Batch) -> None:
+    def _tune(self, held: ClipBatch) -> None:
         """Set what the MLPs cannot learn, by the word errors on sentences that they never saw."""
         streams = [stream(held) for stream in self.streams]
         said = [self.words_in(label) for label in held.labels]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 import hmm
-from lipread.batches import Batch, with_deltas
+from lipread.features.batches import ClipBatch, with_deltas
 
 _VIEWS = 2  # how many of a frame's views an MLP trains on, on average
 _SILENCE_KEPT = 0.25  # the share of silent frames that it trains on: there are so many
@@ -20,7 +20,7 @@ class Evidence(NamedTuple):
     entropy: Tensor  # (batch, frames): of its state, given that one is
 
 
-class Stream(nn.Module):
+class StreamClassifier(nn.Module):
     """`options` are those of `hmm.Hybrid`."""
 
     def __init__(self, lexicon: hmm.Lexicon, columns: range, deltas: bool, **options: Any) -> None:
@@ -29,7 +29,7 @@ class Stream(nn.Module):
         self.spoken = lexicon.states - lexicon.silence  # the states of words come first
         self.mlp = hmm.Hybrid(lexicon.states, len(columns) * (1 + deltas), **options)
 
-    def fit(self, batch: Batch, targets: Tensor, held_out: Tensor) -> float:
+    def fit(self, batch: ClipBatch, targets: Tensor, held_out: Tensor) -> float:
         """Returns the held-out cross-entropy. `targets` and `held_out` have a row for each clip."""
         own, clean = self._own(batch), batch.views == 0
         # A copy may alter one stream only.
@@ -41,17 +41,17 @@ class Stream(nn.Module):
         targets = targets.where(torch.rand_like(shares) < shares, -1)
         return self.mlp.fit(self._inputs(batch.rows(new)), targets, held_out[clips])
 
-    def forward(self, batch: Batch) -> Evidence:
+    def forward(self, batch: ClipBatch) -> Evidence:
         scores = self.mlp(self._inputs(batch))
         joint = (scores + self.mlp.log_prior)[..., : self.spoken]
         total = joint.logsumexp(-1, keepdim=True)
         given = joint - total
         return Evidence(scores, total[..., 0].exp() * batch.mask, -(given.exp() * given).sum(-1))
 
-    def _own(self, batch: Batch) -> Tensor:
+    def _own(self, batch: ClipBatch) -> Tensor:
         return batch.x[..., self.columns.start : self.columns.stop]
 
-    def _inputs(self, batch: Batch) -> Tensor:
+    def _inputs(self, batch: ClipBatch) -> Tensor:
         """The padding repeats the last frame, so that a clip scores the same in any batch."""
         x = with_deltas(self._own(batch)) if self.deltas else self._own(batch)
         return x.where(batch.mask[..., None], x[torch.arange(len(x)), batch.lengths - 1, None])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, pad
 
-from lipread.batches import Batch
+from lipread.features.batches import ClipBatch
 
 _PAUSE = 0.4  # seconds of rest that part two words
 _EDGE = 0.17, 0.3  # seconds: at a clip's ends, rest shorter than half the word stays, within these
@@ -93,7 +93,7 @@ def movement(images: Tensor, times: Tensor) -> Tensor:
     """How much a mouth changes shape around each frame, as a share of its contrast."""
     images = images - images.mean((1, 2), keepdim=True)
     images = images / (adaptive_avg_pool2d(images, _CELLS).std((1, 2)).median() + 1 / 255)
-    clip = Batch.of_views([(images.flatten(1), times)])
+    clip = ClipBatch.of_views([(images.flatten(1), times)])
     before, after = (clip.at(clip.times + reach).view_as(images) for reach in (-_REACH, _REACH))
     change, between = after - before, (before + after) / 2
 

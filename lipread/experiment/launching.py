@@ -61,8 +61,8 @@ def reporting() -> AbstractContextManager[Any]:
 
 
 def _report(outcomes: list[Path | Failure]) -> None:
-    from lipread.sweeps import sweep_lines, sweep_rows
-    from lipread.terminal import note
+    from lipread.common.terminal import note
+    from lipread.experiment.sweeps import sweep_lines, sweep_rows
 
     if folders := list(dict.fromkeys(o for o in outcomes if isinstance(o, Path))):
         print(*sweep_lines(sweep_rows(folders)), f"The runs are in {folders[0].parent}", sep="\n")

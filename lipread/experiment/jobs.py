@@ -13,18 +13,18 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from lipread.common.devices import choose_device
+from lipread.common.places import RUNS, default_cache
+from lipread.common.ranks import by_first, joined, launched, own_device
+from lipread.common.settings import check_number, digest_of
+from lipread.common.terminal import note
 from lipread.corpora import Clip, load_corpus
-from lipread.devices import choose_device
 from lipread.errors import InputError
-from lipread.model_file import NAME
-from lipread.places import RUNS, default_cache
-from lipread.protocols import make_folds
-from lipread.ranks import by_first, joined, launched, own_device
+from lipread.experiment.protocols import make_folds
+from lipread.experiment.runs import Run, corpus_digest, identity
+from lipread.experiment.training import train
+from lipread.prediction.model_file import NAME
 from lipread.reports.text import look_alikes, summary
-from lipread.runs import Run, corpus_digest, identity
-from lipread.settings import check_number, digest_of
-from lipread.terminal import note
-from lipread.training import train
 
 _SETTINGS = ("data", "features", "model", "protocol", "seed")
 _UNNAMED = ("run_dir", "fold", "device", "cache_dir", "data", "data.root", "model")

@@ -6,17 +6,19 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from lipread.batches import Batch, group_of
-from seqbatch.ranks import gathered
+from lipread.features.batches import ClipBatch
+from seqbatch.ranks import Group, gathered
 
 
-def count_takes(batches: Iterable[Batch], words: Sequence[str]) -> dict[str, Tensor]:
+def count_takes(
+    batches: Iterable[ClipBatch], words: Sequence[str], group: Group
+) -> dict[str, Tensor]:
     """For each speaker in order, how often they say each word, on all the ranks."""
     takes = Counter[tuple[str, str]]()
     for batch in batches:
         clips = batch.originals()
         takes.update(zip(clips.speakers or [""] * len(clips.x), clips.labels, strict=True))
-    takes = sum(gathered(takes, group_of(batches)), Counter())
+    takes = sum(gathered(takes, group), Counter())
     speakers = sorted({speaker for speaker, _ in takes})
     return {name: torch.tensor([takes[name, word] for word in words]) for name in speakers}
 

@@ -1,9 +1,10 @@
 """Files that appear whole or not at all, and that carry the version of their format."""
 
+import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -71,6 +72,14 @@ def read_tensors(path: Path, kind: str, version: int) -> tuple[dict[str, Tensor]
         raise InputError(f"{path}: the file holds no {kind}")
     check_format(path, kind, facts["format"], version)
     return tensors, facts
+
+
+def content_digest(files: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:32]
 
 
 def check_format(path: Path, kind: str, found: int, known: int) -> None:

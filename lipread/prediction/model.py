@@ -7,11 +7,11 @@ from math import prod
 from pathlib import Path
 from statistics import fmean
 
-from lipread.batches import Batch
-from lipread.confidence import Calibration
 from lipread.corpora import Clip
 from lipread.errors import InputError
-from lipread.reader import Reader
+from lipread.features.batches import ClipBatch
+from lipread.prediction.calibration import Calibration
+from lipread.prediction.pipeline import Pipeline
 from lipread.recognisers import best, pooled
 
 _CANDIDATES = 3
@@ -40,7 +40,7 @@ class Answer:
 class Model:
     """One reader, or several folds' readers that pool their opinions. See `lipread.load`."""
 
-    def __init__(self, readers: Sequence[Reader], calibration: Calibration) -> None:
+    def __init__(self, readers: Sequence[Pipeline], calibration: Calibration) -> None:
         self.readers, self.calibration = readers, calibration
 
     @property
@@ -66,7 +66,7 @@ class Model:
         label = " ".join(word.label for word in known if word.label) or None
         return Answer(str(path), label, prod(sure) if sure else None, words)
 
-    def _read(self, batch: Batch) -> tuple[str | None, float | None, dict[str, float]]:
+    def _read(self, batch: ClipBatch) -> tuple[str | None, float | None, dict[str, float]]:
         opinions = [reader.opinion(reader.scores(batch)[0]) for reader in self.readers]
         margins = pooled([opinion.margins for opinion in opinions])
         label = best(margins)

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import torch
 
+from lipread.common.terminal import shown
 from lipread.corpora import Clip, checked, load_corpus
 from lipread.errors import InputError
-from lipread.reader import Reader
+from lipread.experiment.runs import Run
+from lipread.prediction.pipeline import Pipeline
 from lipread.recognisers import Scores, pooled
 from lipread.reports.metrics import Prediction
-from lipread.runs import Run
 from lipread.sound.noise import Noise
-from lipread.terminal import shown
 
 
 def score_held_out(
@@ -30,7 +30,7 @@ def score_held_out(
             raise InputError(f"{now.path}: the clip has changed since {run.folder} was trained")
     predictions = []
     for number, fold in enumerate(shown(run.folds, "Scoring")):
-        reader = Reader.load(run.model_file(number)).to(device)
+        reader = Pipeline.load(run.model_file(number)).to(device)
         clips = [replace(run.clips[place], noise=noise) for place in fold.test]
         for clip, scores in zip(clips, reader(clips, cache, adapt), strict=True):
             predictions.append(Prediction.scored(run, clip, scores, number))
@@ -52,7 +52,7 @@ def score_others(
     judges = _fairest_folds(run, clips)
     opinions: list[list[Scores]] = [[] for _ in clips]
     for number in shown(sorted(set().union(*judges)), "Scoring"):
-        reader = Reader.load(run.model_file(number)).to(device)
+        reader = Pipeline.load(run.model_file(number)).to(device)
         rows = [row for row, folds in enumerate(judges) if number in folds]
         found = reader([clips[row] for row in rows], cache, adapt)
         for row, scores in zip(rows, found, strict=True):

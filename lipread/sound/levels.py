@@ -1,18 +1,11 @@
-"""A clip's sound, as the features take it."""
+"""The loudness of a sound, made the same whatever the microphone's gain."""
 
 import numpy as np
 from torch import Tensor
 
-from lipread.corpora import Clip
-from lipread.sound.reading import RATE, read_sound
+from lipread.sound.reading import RATE
 
 _LOUDEST = 0.1  # the root mean square that the loudest 25 ms is brought to
-
-
-def sound_of(clip: Clip) -> np.ndarray:
-    """From its own sound file if it has one, and with the noise of its test added."""
-    sound = read_sound(clip.sound or clip.path)
-    return clip.noise.added(sound, clip.digest) if clip.noise else sound
 
 
 def levelled(sound: np.ndarray, hiss: float) -> np.ndarray:

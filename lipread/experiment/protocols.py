@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from lipread.common.settings import build, check_number
 from lipread.corpora import Clip
 from lipread.errors import InputError
-from lipread.settings import build, check_number
 
 
 class Fold(NamedTuple):

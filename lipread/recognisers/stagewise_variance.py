@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from lipread.batches import Batch, group_of
-from seqbatch.ranks import summed
+from lipread.features.batches import ClipBatch
+from seqbatch.ranks import Group, summed
 
 _STEADY = 100  # steps' worth of belief that the noise is the same all through a word
 
 
-class Swell(nn.Module):
+class StagewiseVariance(nn.Module):
     """Each feature's variance at each of `stages` parts of a word, as a share of its usual one.
 
     Networks with one dispersion see the features over its root. It is the same for all words, so
@@ -25,7 +25,14 @@ class Swell(nn.Module):
     def forward(self, x: Tensor, progress: Tensor) -> Tensor:
         return x / (self._shares(progress, blur=0.8) @ self.variances).sqrt()
 
-    def fit(self, batches: Iterable[Batch], words: list[str], motion: float, decay: float) -> None:
+    def fit(
+        self,
+        batches: Iterable[ClipBatch],
+        words: list[str],
+        motion: float,
+        decay: float,
+        group: Group,
+    ) -> None:
         """From how much x[t] − decay · x[t − 1] differs among the clips of a word."""
         sums = self.variances.new_zeros(3, len(words), *self.variances.shape, dtype=torch.float64)
         for batch in batches:
@@ -33,7 +40,7 @@ class Swell(nn.Module):
             shares = self._shares(batch.progress(motion), blur=0.3) * batch.mask[..., None]
             moments = torch.stack([shares[:, 1:].mT @ steps**power for power in range(3)])
             sums.index_add_(1, batch.targets(words), moments.double())
-        count, total, square = summed(sums, group_of(batches))
+        count, total, square = summed(sums, group)
         scatter = (square - total.square() / count.clamp(min=1e-9)).clamp(min=0).sum(0)
         usual = scatter.sum(0) / count.sum((0, 1))
         variances = (scatter / usual + _STEADY) / (count.sum(0) + _STEADY)

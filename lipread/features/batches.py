@@ -11,11 +11,10 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from seqbatch import frame_mask
-from seqbatch.ranks import Group
 
 
 @dataclass(frozen=True)
-class Batch:
+class ClipBatch:
     """Sequences from some clips. A clip gives one or more views: itself, then altered copies."""
 
     x: Tensor  # (batch, frames, features); the padding is finite but meaningless
@@ -23,11 +22,13 @@ class Batch:
     lengths: Tensor  # (batch,)
     views: Tensor  # (batch,): 0 for the clip itself. A clip's views are adjacent, from 0 up
     labels: Sequence[str] = ()
-    sound: "Batch | None" = None  # measured beside pictures, on their clock: one row for each clip
+    sound: "ClipBatch | None" = (
+        None  # measured beside pictures, on their clock: one row for each clip
+    )
     speakers: Sequence[str] = ()
 
     @classmethod
-    def of_views(cls, views: Sequence[tuple[Tensor, Tensor]]) -> "Batch":
+    def of_views(cls, views: Sequence[tuple[Tensor, Tensor]]) -> "ClipBatch":
         """From the features and the times of each view of one clip."""
         stack = torch.nn.utils.rnn.pad_sequence
         x = stack([x for x, _ in views], batch_first=True)
@@ -64,15 +65,15 @@ class Batch:
         places = {word: place for place, word in enumerate(words)}
         return torch.tensor([places[label] for label in self.labels], device=self.x.device)
 
-    def rows(self, chosen: Tensor) -> "Batch":
+    def rows(self, chosen: Tensor) -> "ClipBatch":
         """The sequences at which a `(batch,)` mask is true."""
         labels, speakers = (
             list(compress(t, chosen.tolist())) for t in (self.labels, self.speakers)
         )
         x, times, lengths, views = (tensor[chosen] for tensor in self.tensors().values())
-        return Batch(x, times, lengths, views, labels, speakers=speakers)
+        return ClipBatch(x, times, lengths, views, labels, speakers=speakers)
 
-    def originals(self) -> "Batch":
+    def originals(self) -> "ClipBatch":
         """The clips themselves, without their altered copies."""
         return self.rows(self.views == 0)
 
@@ -87,7 +88,7 @@ class Batch:
         rows = torch.arange(len(times), device=times.device)[:, None]
         return torch.lerp(self.x[rows, before], self.x[rows, after], share[..., None].to(self.x))
 
-    def resampled(self, rate: float) -> "Batch":
+    def resampled(self, rate: float) -> "ClipBatch":
         """With evenly spaced frames, `rate` a second."""
         lengths = (self.durations[:, 0] * rate).round().long() + 1
         times = (torch.arange(int(lengths.max()), device=lengths.device) / rate).repeat(
@@ -98,26 +99,20 @@ class Batch:
     def tensors(self) -> dict[str, Tensor]:
         return {"x": self.x, "times": self.times, "lengths": self.lengths, "views": self.views}
 
-    def to(self, device: torch.device) -> "Batch":
+    def to(self, device: torch.device) -> "ClipBatch":
         x, times, lengths, views = (tensor.to(device) for tensor in self.tensors().values())
         sound = self.sound and self.sound.to(device)
-        return Batch(x, times, lengths, views, self.labels, sound, self.speakers)
+        return ClipBatch(x, times, lengths, views, self.labels, sound, self.speakers)
 
 
 @dataclass(frozen=True)
-class Stream:
+class Reiterable:
     """Batches that are made anew for each pass over them, and so are never all in memory."""
 
-    make: Callable[[], Iterator[Batch]]
-    group: Group = None  # the ranks that share a corpus, if this is one rank's share
+    make: Callable[[], Iterator[ClipBatch]]
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[ClipBatch]:
         return self.make()
-
-
-def group_of(batches: Iterable[Batch]) -> Group:
-    """The ranks over which a fit to these batches must add up its sums."""
-    return batches.group if isinstance(batches, Stream) else None
 
 
 def with_deltas(x: Tensor) -> Tensor:
@@ -127,9 +122,9 @@ def with_deltas(x: Tensor) -> Tensor:
     return torch.cat([x, x[..., later, :] - x[..., earlier, :]], -1)
 
 
-def merged(batches: Iterable[Batch], numbers: int) -> Iterator[Batch]:
+def merged(batches: Iterable[ClipBatch], numbers: int) -> Iterator[ClipBatch]:
     """Join neighbouring batches, up to about `numbers` padded features each."""
-    group: list[Batch] = []
+    group: list[ClipBatch] = []
     rows = frames = 0
     for batch in batches:
         rows, frames = rows + len(batch.x), max(frames, batch.x.shape[1])
@@ -141,9 +136,9 @@ def merged(batches: Iterable[Batch], numbers: int) -> Iterator[Batch]:
         yield _joined(group)
 
 
-def _joined(batches: list[Batch]) -> Batch:
+def _joined(batches: list[ClipBatch]) -> ClipBatch:
     frames = max(batch.x.shape[1] for batch in batches)
-    return Batch(
+    return ClipBatch(
         torch.cat([pad(batch.x, (0, 0, 0, frames - batch.x.shape[1])) for batch in batches]),
         torch.cat([pad(batch.times, (0, frames - batch.x.shape[1])) for batch in batches]),
         torch.cat([batch.lengths for batch in batches]),
@@ -154,7 +149,7 @@ def _joined(batches: list[Batch]) -> Batch:
     )
 
 
-def spooled(batches: Iterable[Batch], file: IO[bytes], group: Group = None) -> Stream:
+def spooled(batches: Iterable[ClipBatch], file: IO[bytes]) -> Reiterable:
     """Batches that are costly to make, made once and kept in a file."""
     index = []
     for batch in batches:
@@ -162,10 +157,10 @@ def spooled(batches: Iterable[Batch], file: IO[bytes], group: Group = None) -> S
         for tensor in batch.tensors().values():
             np.save(file, tensor.numpy(force=True))
 
-    def read() -> Iterator[Batch]:
+    def read() -> Iterator[ClipBatch]:
         for offset, labels, speakers, device in index:
             file.seek(offset)
             x, times, lengths, views = (torch.from_numpy(np.load(file)) for _ in range(4))
-            yield Batch(x, times, lengths, views, labels, speakers=speakers).to(device)
+            yield ClipBatch(x, times, lengths, views, labels, speakers=speakers).to(device)
 
-    return Stream(read, group)
+    return Reiterable(read)

@@ -9,12 +9,12 @@ from typing import Any
 
 import yaml
 
+from lipread.common.settings import digest_of
+from lipread.common.storage import check_format, read_json, write_bytes, write_json
 from lipread.corpora import Clip
 from lipread.errors import InputError
-from lipread.protocols import Fold
+from lipread.experiment.protocols import Fold
 from lipread.recognisers import words_in
-from lipread.settings import digest_of
-from lipread.storage import check_format, read_json, write_bytes, write_json
 
 RUN_FORMAT = 1
 _OWN_NAMES = ("config.yaml", "folds", "metrics.json", "model.safetensors", "predictions.csv")

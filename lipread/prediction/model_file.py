@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from lipread.confidence import Calibration
+from lipread.common.storage import read_tensors, write_tensors
 from lipread.errors import InputError
-from lipread.model import Model
-from lipread.reader import MODEL_FORMAT, Reader
-from lipread.storage import read_tensors, write_tensors
+from lipread.prediction.calibration import Calibration
+from lipread.prediction.model import Model
+from lipread.prediction.pipeline import MODEL_FORMAT, Pipeline
 
 NAME = "model.safetensors"
 
 
 def write_model(path: Path, folds: Sequence[Path], calibration: Calibration) -> None:
-    """Join some folds' files. The first keeps its names, so that `Reader.load` reads it too."""
+    """Join some folds' files. The first keeps its names, so that `Pipeline.load` reads it too."""
     (tensors, facts), *others = (read_tensors(fold, "model", MODEL_FORMAT) for fold in folds)
     for number, (more, _) in enumerate(others, start=1):
         tensors |= {f"{number}/{name}": tensor for name, tensor in more.items()}
@@ -50,7 +50,7 @@ def read_model(path: Path, device: torch.device) -> Model:
         for number, own in enumerate([facts, *facts.get("others", [])]):
             own = own | {"features": _with_lip_model(own.get("features"), unpacked)}
             prefix = f"{number}/" if number else ""
-            readers.append(Reader.restored(path, tensors, own, prefix).to(device))
+            readers.append(Pipeline.restored(path, tensors, own, prefix).to(device))
     try:
         return Model(readers, Calibration(**facts.get("calibration", {})))
     except TypeError:
@@ -59,7 +59,9 @@ def read_model(path: Path, device: torch.device) -> Model:
 
 def _file_of(folder: Path) -> Path:
     if not (folder / NAME).exists():
-        from lipread.runs import Run  # slow to import, and needed only to say what is wrong
+        from lipread.experiment.runs import (
+            Run,  # slow to import, and needed only to say what is wrong
+        )
 
         Run.open(folder).check_finished()
         raise InputError(f"{folder}: it has no {NAME}; give the training command again to write it")

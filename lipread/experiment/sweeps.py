@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from lipread.common.storage import read_json
+from lipread.experiment.runs import Run
+from lipread.experiment.training import finish
 from lipread.reports.metrics import connected
-from lipread.runs import Run
-from lipread.storage import read_json
-from lipread.training import finish
 
 Row = dict[str, Any]
 

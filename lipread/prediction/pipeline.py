@@ -11,15 +11,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lipread.adaptation import Adapter
-from lipread.batches import Batch, Stream, merged, spooled
-from lipread.confidence import Opinion, norms_of
+from lipread.common.ranks import rank_in, share
+from lipread.common.storage import read_tensors, write_tensors
 from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.features import FeatureCache, Features, build_features
-from lipread.ranks import rank_in, share
+from lipread.features.batches import ClipBatch, Reiterable, merged, spooled
+from lipread.prediction.adaptation import Adapter
+from lipread.prediction.calibration import Opinion, norms_of
 from lipread.recognisers import Recogniser, Scores, build_recogniser, words_in
-from lipread.storage import read_tensors, write_tensors
 from seqbatch.ranks import Group
 
 MODEL_FORMAT = 1
@@ -27,7 +27,7 @@ _BATCH_NUMBERS = 1 << 22
 _NORM_CLIPS = 60
 
 
-class Reader(nn.Module):
+class Pipeline(nn.Module):
     """Scores the labels that a clip may have."""
 
     def __init__(
@@ -50,7 +50,7 @@ class Reader(nn.Module):
         cache: Path,
         device: torch.device,
         group: Group = None,
-    ) -> "Reader":
+    ) -> "Pipeline":
         """Learn the `features` and the `model` of `settings` from these clips, and no others.
 
         The ranks of a `group` all give the same clips. Each reads a share and gets the whole fit.
@@ -59,20 +59,20 @@ class Reader(nn.Module):
         ordered = _dealt(clips, group)
         features = build_features(settings["features"]).to(device)
         store = FeatureCache(features, cache)
-        measured = Stream(lambda: (batch.to(device) for batch in store.batches(ordered)), group)
+        measured = Reiterable(lambda: (batch.to(device) for batch in store.batches(ordered)))
         with torch.random.fork_rng(), tempfile.TemporaryFile(dir=cache) as file:
             generator = torch.Generator().manual_seed(seed + 2 * rank_in(group))
             torch.manual_seed(seed + 1)
-            features.fit(measured, words)
+            features.fit(measured, words, group)
             sample = store.measure(clips[0]).to(device)
             width = features(sample).x.shape[2]
             recogniser = build_recogniser(settings["model"], width, words).to(device)
-            batches = spooled(merged(map(features, measured), _BATCH_NUMBERS), file, group)
-            curve = recogniser.fit(batches, generator)
+            batches = spooled(merged(map(features, measured), _BATCH_NUMBERS), file)
+            curve = recogniser.fit(batches, generator, group)
             facts = {"features": settings["features"], "model": settings["model"], "curve": curve}
             reader = cls(features, recogniser, facts | {"measured": sample.x.shape[2]}).eval()
             if reader.adapter:
-                reader.adapter.to(device).fit(batches)
+                reader.adapter.to(device).fit(batches, group)
         reader._take_norms(clips, cache)
         return reader
 
@@ -85,7 +85,9 @@ class Reader(nn.Module):
         To `adapt`, it first looks at all of each speaker's clips, but not at their labels.
         """
         store, width = FeatureCache(self.features, cache), self.facts["measured"]
-        batches: Iterable[Batch] = Stream(lambda: map(self._seen, store.batches(clips, width)))
+        batches: Iterable[ClipBatch] = Reiterable(
+            lambda: map(self._seen, store.batches(clips, width))
+        )
         if adapt:
             if self.adapter is None:
                 raise InputError("--adapt is for models of single words")
@@ -93,10 +95,10 @@ class Reader(nn.Module):
         return [scores for batch in batches for scores in self.recogniser.read(batch)]
 
     @torch.no_grad()
-    def scores(self, measured: Batch) -> list[Scores]:
+    def scores(self, measured: ClipBatch) -> list[Scores]:
         return self.recogniser.read(self._seen(measured))
 
-    def _seen(self, measured: Batch) -> Batch:
+    def _seen(self, measured: ClipBatch) -> ClipBatch:
         return self.features(measured.to(next(self.buffers()).device))
 
     def opinion(self, scores: Scores) -> Opinion:
@@ -122,13 +124,13 @@ class Reader(nn.Module):
         write_tensors(path, "model", MODEL_FORMAT, self.state_dict(), facts)
 
     @classmethod
-    def load(cls, path: Path) -> "Reader":
+    def load(cls, path: Path) -> "Pipeline":
         return cls.restored(path, *read_tensors(path, "model", MODEL_FORMAT))
 
     @classmethod
     def restored(
         cls, path: Path, stored: Mapping[str, Tensor], facts: Mapping[str, Any], prefix: str = ""
-    ) -> "Reader":
+    ) -> "Pipeline":
         """From the tensors of a file whose names are `prefix` and then a name with no slash."""
         names = {name.removeprefix(prefix): name for name in stored if name.startswith(prefix)}
         tensors = {own: stored[name] for own, name in names.items() if "/" not in own}

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor, nn
 
 import diffnet
-from lipread.batches import Batch, group_of
+from lipread.features.batches import ClipBatch
 from lipread.recognisers.diffusion import PaperNetworks
+from seqbatch.ranks import Group
 
 _DOUBT = 0.075  # by which a speaker's network must beat the common one, for each frame and feature
 
 
-class Habits(nn.Module):
+class SpeakerMixture(nn.Module):
     """How each speaker's networks differ from the `common` ones. It is not told who speaks.
 
     People repeat themselves better than each other. So in a corpus of up to `most` speakers, each
@@ -30,19 +31,20 @@ class Habits(nn.Module):
     def fit(
         self,
         common: PaperNetworks,
-        batches: Iterable[Batch],
+        batches: Iterable[ClipBatch],
         takes: dict[str, Tensor],
         generator: torch.Generator,
+        group: Group,
     ) -> None:
         changes = []
         for speaker, counts in takes.items():
             if 1 < len(takes) <= self.most and counts.all():
                 trust = (counts / (counts + 1)).to(self.changes)[:, None, None]
-                changes.append(trust * _change(common, speaker, batches, generator))
+                changes.append(trust * _change(common, speaker, batches, generator, group))
         if changes:
             self.changes = torch.stack(changes)
 
-    def forward(self, common: PaperNetworks, batch: Batch) -> Tensor:
+    def forward(self, common: PaperNetworks, batch: ClipBatch) -> Tensor:
         """Only the speaker whose networks best fit the clip itself scores its other views."""
         scores = common.scores(common.bank, batch)
         if not len(self.changes):
@@ -58,7 +60,11 @@ class Habits(nn.Module):
 
 
 def _change(
-    common: PaperNetworks, speaker: str, batches: Iterable[Batch], generator: torch.Generator
+    common: PaperNetworks,
+    speaker: str,
+    batches: Iterable[ClipBatch],
+    generator: torch.Generator,
+    group: Group,
 ) -> Tensor:
     """What one round of EM on the speaker's clips does to the common networks."""
 
@@ -71,7 +77,7 @@ def _change(
         yield diffnet.Batch(common.bank.scale.new_zeros(1, 0, common.width))
 
     networks, paths = copy.deepcopy(common.bank.networks), common.bank.paths
-    diffnet.em_round(networks, own(), paths, common.prior / 5, generator, group=group_of(batches))
+    diffnet.em_round(networks, own(), paths, common.prior / 5, generator, group=group)
     return torch.cat(_levels(networks), -1) - torch.cat(_levels(common.bank.networks), -1)
 
 

@@ -13,11 +13,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
+from lipread.common.terminal import note
 from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.lips import SHIPPED_MODEL, load_lip_model
 from lipread.media import Frame, read_frames, read_images
-from lipread.terminal import note
 from tracking import LipTracker, NoMouthError, Track, View, features
 
 MAX_SECONDS = 60

@@ -9,19 +9,19 @@ from pathlib import Path
 
 import torch
 
-from lipread.confidence import Calibration, Opinion
+from lipread.common.ranks import by_all, by_first, from_each, rank_in, share
+from lipread.common.settings import digest_of
+from lipread.common.storage import read_json, write_json
+from lipread.common.terminal import note, shown
 from lipread.errors import InputError
+from lipread.experiment.runs import Run, versions
 from lipread.features import FeatureCache, build_features
-from lipread.model_file import NAME, write_model
-from lipread.ranks import by_all, by_first, from_each, rank_in, share
-from lipread.reader import Reader
+from lipread.prediction.calibration import Calibration, Opinion
+from lipread.prediction.model_file import NAME, write_model
+from lipread.prediction.pipeline import Pipeline
 from lipread.recognisers import Recogniser, best, build_recogniser
 from lipread.reports.files import write_results
 from lipread.reports.metrics import Metrics, Prediction
-from lipread.runs import Run, versions
-from lipread.settings import digest_of
-from lipread.storage import read_json, write_json
-from lipread.terminal import note, shown
 from seqbatch.kernels import kernel_name
 from seqbatch.ranks import Group
 
@@ -116,7 +116,7 @@ def _check_resumable(run: Run) -> None:
     """New folds must not join ones that were trained on another version of the features."""
     run.check_free()
     if done := set(range(len(run.folds))).difference(run.unfinished()):
-        Reader.load(run.model_file(min(done)))
+        Pipeline.load(run.model_file(min(done)))
 
 
 def _check_learnable(run: Run) -> None:
@@ -135,7 +135,7 @@ def _check_learnable(run: Run) -> None:
 def _train_fold(run: Run, number: int, cache: Path, device: torch.device, group: Group) -> None:
     start, fold = time.perf_counter(), run.folds[number]
     seed = int(digest_of([run.settings["seed"], number])[:12], 16)
-    reader = Reader.fit(run.settings, fold.train(run.clips), seed, cache, device, group)
+    reader = Pipeline.fit(run.settings, fold.train(run.clips), seed, cache, device, group)
     clips = [run.clips[place] for place in fold.test]
     opinions = by_all(lambda some: [*map(reader.opinion, reader(some, cache))], clips, group)
     labels = [best(opinion.margins) for opinion in opinions]

@@ -7,8 +7,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from lipread.batches import Batch, group_of
-from seqbatch.ranks import summed
+from lipread.features.batches import ClipBatch
+from seqbatch.ranks import Group, summed
 
 _PRIOR_CLIPS = 40  # the training speakers count as this many of a speaker's clips
 
@@ -23,15 +23,15 @@ class Adapter(nn.Module):
         super().__init__()
         self.usual = nn.Buffer(torch.eye(width))  # the mean of x xᵀ over a training clip
 
-    def fit(self, batches: Iterable[Batch]) -> None:
+    def fit(self, batches: Iterable[ClipBatch], group: Group = None) -> None:
         total, count = torch.zeros_like(self.usual), self.usual.new_zeros(())
         for batch in batches:
             moments = _moments(batch.originals())
             total, count = total + moments.sum(0), count + len(moments)
-        total, count = summed((total, count), group_of(batches))
+        total, count = summed((total, count), group)
         self.usual.copy_(total / count)
 
-    def forward(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+    def forward(self, batches: Iterable[ClipBatch]) -> Iterator[ClipBatch]:
         """It passes over the batches twice."""
         totals: dict[str, Tensor] = {}
         counts = Counter[str]()
@@ -49,7 +49,7 @@ class Adapter(nn.Module):
             yield replace(batch, x=batch.x @ torch.stack([maps[name] for name in batch.speakers]))
 
 
-def _moments(batch: Batch) -> Tensor:
+def _moments(batch: ClipBatch) -> Tensor:
     x = batch.x * batch.mask[..., None]
     return x.mT @ x / batch.lengths[:, None, None]
 

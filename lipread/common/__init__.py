@@ -1,0 +1,1 @@
+"""What every stage needs: settings, files, the terminal, devices and ranks."""

@@ -1,0 +1,1 @@
+"""Hydra jobs, protocols, folds, runs and sweeps."""

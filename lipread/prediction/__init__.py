@@ -1,0 +1,1 @@
+"""From frames to answers: segmenting, calibration, adapting and model files."""
