@@ -7,7 +7,7 @@ from diffnet.initial import FixedStart
 from diffnet.network import DiffusionNetwork, WeightedPaths
 from diffnet.particle_filter import ParticleFilter
 from diffnet.particles.history import Belief
-from diffnet.particles.streaming import Stream
+from diffnet.particles.online import OnlineFilter
 from diffnet.process import Sample
 from diffnet.statistics import Batch
 
@@ -18,9 +18,9 @@ __all__ = [
     "DiffusionNetwork",
     "FixedStart",
     "NetworkBank",
+    "OnlineFilter",
     "ParticleFilter",
     "Sample",
-    "Stream",
     "WeightedPaths",
     "em_round",
     "fit_em",

@@ -12,8 +12,8 @@ from diffnet.noise import Draw, Resampling, noise_for
 from diffnet.particles.decoding import best_particles, climb
 from diffnet.particles.fused import run_filter
 from diffnet.particles.history import Belief, History, belief, smoothed_weights
-from diffnet.particles.streaming import Stream, check_first_frame
-from diffnet.particles.swarm import Swarm, run_swarm
+from diffnet.particles.online import OnlineFilter
+from diffnet.particles.particle_set import ParticleSet, check_first_frame, refuse_tangents
 from diffnet.particles.timeline import Timeline, extended, timeline_of
 from diffnet.process import Process
 from diffnet.steps import Sequences
@@ -66,11 +66,14 @@ class ParticleFilter(nn.Module):
         with self.model.full_precision():
             data, draw = self._data(x, lengths, times, missing), self._draw(generator, self.guided)
             if (net := self._fusable(missing)) is not None and not self.pathwise:
+                refuse_tangents(net, x)
                 return log_density(net, data, draw)
-            if torch.is_grad_enabled() and not (self.pathwise or self.model.learns_hidden_drift):
-                raise ValueError("this hidden dispersion has low rank, so it needs pathwise=True")
-            *_, swarm = self._plain(timeline_of(data, missing, self.max_step), draw)
-            return swarm.log_prob()
+            if not (self.pathwise or self.model.learns_hidden_drift):
+                refuse_tangents(self.model, x)
+                if torch.is_grad_enabled():
+                    raise ValueError("this hidden dispersion has low rank: use pathwise=True")
+            *_, particles = self._plain(timeline_of(data, missing, self.max_step), draw)
+            return particles.log_prob()
 
     forward = log_prob
 
@@ -126,9 +129,9 @@ class ParticleFilter(nn.Module):
         index = frames.clamp(min=0).expand(*whole.mean.shape[:-2], -1)[..., None]
         return Belief(*(part.take_along_dim(index, -2) for part in whole))
 
-    def stream(self, generator: torch.Generator | None = None) -> Stream:
+    def stream(self, generator: torch.Generator | None = None) -> OnlineFilter:
         """A filter that takes one frame at a time."""
-        return Stream(self.model, Draw(self.paths, generator), self.threshold, self.max_step)
+        return OnlineFilter(self.model, Draw(self.paths, generator), self.threshold, self.max_step)
 
     def _draw(self, generator: torch.Generator | None, guided: bool) -> Draw:
         return Draw(self.paths, generator, None, Resampling(self.threshold, guided))
@@ -153,6 +156,7 @@ class ParticleFilter(nn.Module):
         self, x: Tensor, lengths: Lengths, times: Times, missing: Missing, draw: Draw
     ) -> tuple[History, Timeline]:
         assert draw.resampling is not None
+        refuse_tangents(self.model, x)
         line = timeline_of(self._data(x, lengths, times, missing), missing, self.max_step)
         net = self._fusable(missing)
         if net is None or not net.hidden or not line.intervals.numel():
@@ -169,9 +173,9 @@ class ParticleFilter(nn.Module):
         observed = line.x[..., None, :].expand(*hidden.shape[:-1], -1)
         return History(torch.cat([hidden, observed], -1), log_weights, parents), line
 
-    def _plain(self, line: Timeline, draw: Draw) -> Iterator[Swarm]:
+    def _plain(self, line: Timeline, draw: Draw) -> Iterator[ParticleSet]:
         first, known = line.x[..., 0, :], line.known[..., 0, :]
         check_first_frame(self.model, known | (line.lengths == 0)[..., None])
         noise = noise_for(self.model, draw, line.lengths.shape)
-        swarm = Swarm(self.model, noise, self.threshold, self.pathwise, first, known)
-        return run_swarm(swarm, line, guided=bool(draw.resampling and draw.resampling.guided))
+        particles = ParticleSet(self.model, noise, self.threshold, self.pathwise, first, known)
+        return particles.along(line, guided=bool(draw.resampling and draw.resampling.guided))

@@ -29,10 +29,7 @@ def climb(model: Process, path: Tensor, line: Timeline) -> Tensor:
     """Maximise the joint density over all that is not known, by L-BFGS."""
     if not path.numel():
         return path
-    with (
-        torch.inference_mode(False),
-        torch.no_grad(),
-    ):  # it needs gradients, whatever the caller's mode
+    with torch.inference_mode(False), torch.no_grad():  # it needs gradients in any caller's mode
         return _climb(model, path.clone(), Timeline(*(part.clone() for part in line)))
 
 

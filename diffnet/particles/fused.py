@@ -23,12 +23,12 @@ def run_filter(r: Recursion, paths: int, resampling: Resampling) -> Run:
 
     A tilted Gaussian step is the same Gaussian moved along, so the estimate stays unbiased.
     """
-    f, noise = _bootstrap(r, paths, opposed=resampling.guided)
+    f, noise = _bootstrap(r, paths, antithetic=resampling.guided)
     if not resampling.guided:
         result = particle_filter(f, resampling.threshold)
         return Run(result.log_gains.sum(1), result, noise)
 
-    pilot, _ = _bootstrap(r._replace(seed=r.seed + int(Use.PILOT)), paths, opposed=True)
+    pilot, _ = _bootstrap(r._replace(seed=r.seed + int(Use.PILOT)), paths, antithetic=True)
     guide = slopes(pilot, particle_filter(pilot, max(resampling.threshold, 0.5)))
     (decay, gain, spread, _), ahead = f.steps[..., None].unbind(2), guide[:, 1:]
     shift = spread * ahead @ r.dispersion
@@ -65,13 +65,13 @@ def filtered_rollout(r: Recursion, paths: int, resampling: Resampling, moments: 
     )
 
 
-def _bootstrap(r: Recursion, paths: int, opposed: bool) -> tuple[Filtering, Tensor]:
+def _bootstrap(r: Recursion, paths: int, antithetic: bool) -> tuple[Filtering, Tensor]:
     """Eq. 7 as the proposal, and its noise.
 
-    If `opposed`, neighbouring paths get opposite noise. Resampling makes them siblings.
+    If `antithetic`, neighbouring paths get opposite noise. Resampling makes them siblings.
     """
     noise, table = plain.draw_noise(r, paths), r.each(r.steps)
-    if opposed:
+    if antithetic:
         noise[:, :, 1::2] = -noise[:, :, :-1:2]
     _, gain, spread, reach = table[..., None].unbind(2)
     filtering = Filtering(

@@ -29,11 +29,11 @@ def slopes(f: Filtering, pilot: Filtered) -> Tensor:
     z, offsets = h.sigmoid(), h - weights.mT @ h
     steepness, identity = weights.mT @ (z * (1 - z)), torch.eye(hidden, device=h.device)
 
-    bend = reach**2 * curvature
-    slope = (steepness * (f.evidence[:, :, None] - weights.mT @ z @ bend)).mT
+    precision = reach**2 * curvature
+    slope = (steepness * (f.evidence[:, :, None] - weights.mT @ z @ precision)).mT
     jacobian = decay * identity + gain * recurrent * steepness
     covariance = (weights * offsets).mT @ offsets
-    system = identity + (steepness.mT * bend * steepness) @ covariance
+    system = identity + (steepness.mT * precision * steepness) @ covariance
     solved = torch.linalg.solve_ex(system, torch.cat([slope, jacobian.mT], -1)).result
     value, carry = (solved * frame_mask(f.counts, steps)[..., None, None]).split([1, hidden], -1)
 

@@ -65,6 +65,29 @@ def test_likelihood_and_gradient_are_kalmans(linear, guided, pathwise):
     )
 
 
+@pytest.mark.parametrize("pathwise", [False, True])
+def test_second_and_forward_mode_derivatives_are_kalmans(linear, pathwise):
+    model, x, times, missing = linear
+    x, direction = x.nan_to_num(), torch.ones_like(x).cumsum(1).sin()
+
+    def derivatives(f):
+        step = torch.zeros((), dtype=x.dtype, requires_grad=True)
+        (slope,) = torch.autograd.grad(f(x + step * direction), step, create_graph=True)
+        return torch.func.jvp(f, (x,), (direction,))[1], *torch.autograd.grad(slope, step)
+
+    pf = ParticleFilter(model, 10_000, pathwise=pathwise)
+    found = derivatives(lambda x: pf(x, None, times, missing)[0])
+    exact = derivatives(lambda x: kalman(model, x[0], times, missing).log_prob)
+    assert_close(found, exact, rtol=0.05, atol=0.2)
+
+
+@pytest.mark.parametrize("method", ["log_prob", "filter", "smooth", "most_likely_path"])
+def test_the_kernels_give_no_forward_mode_derivative(method):
+    f, x = getattr(ParticleFilter(random_network()), method), torch.randn(2, 5, 3).double()
+    with pytest.raises(ValueError, match="forward-mode"):
+        torch.func.jvp(f, (x,), (x,))
+
+
 def test_filtered_and_smoothed_states_are_kalmans(linear):
     model, x, times, missing = linear
     exact = kalman(model, x[0], times, missing)
