@@ -3,37 +3,61 @@
 import hashlib
 import inspect
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
+from lipread.common.targets import TARGET, resolve_target
 from lipread.errors import InputError
 
 
 def build(group: str, classes: Mapping[str, str], settings: Mapping[str, Any], *first: Any) -> Any:
-    """Call the class that `settings["name"]` picks, with `first` and then the other settings.
+    """Call what `settings` choose, with `first` and then the other settings.
 
-    Settings also come from model files, so they choose among `classes` and cannot name other code.
+    As in Hydra, a setting with a `_target_` of its own is built first, and may have `_args_` and
+    `_partial_`. Hydra's `instantiate` is not used, for settings also come from model files.
     """
-    options = dict(settings)
-    name = options.pop("name")
-    factory = chosen(group, classes, name)
+    factory = chosen(group, classes, settings)
+    choice = f"{group}={settings.get('name') or settings[TARGET]}"
+    options = {key: value for key, value in settings.items() if key not in ("name", TARGET)}
     parameters = inspect.signature(factory).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     for key, value in options.items():
-        if key not in parameters:
-            raise InputError(f"{group}={name} has no setting {key}")
-        if (wanted := parameters[key].annotation) in (int, float):
+        if key not in parameters and not takes_any:
+            raise InputError(f"{choice} has no setting {key}")
+        if key in parameters and (wanted := parameters[key].annotation) in (int, float):
             check_number(f"{group}.{key}", value, whole=wanted is int)
     try:
-        return factory(*first, **options)
+        inspect.signature(factory).bind(*first, **options)
+    except TypeError as error:
+        raise InputError(f"{choice}: {error}") from None
+    try:
+        return factory(*first, **_instantiated(options))
     except ValueError as error:
-        raise InputError(f"{group}={name}: {error}") from None
+        raise InputError(f"{choice}: {error}") from None
 
 
-def chosen(group: str, classes: Mapping[str, str], name: str) -> Any:
-    if name not in classes:
-        raise InputError(f"{group}={name} is not one of {', '.join(classes)}")
+def chosen(group: str, classes: Mapping[str, str], settings: Mapping[str, Any]) -> Any:
+    """What the settings' `_target_` names, or else the one of `classes` that their `name` picks."""
+    if TARGET in settings:
+        return resolve_target(settings[TARGET])
+    if (name := str(settings.get("name"))) not in classes:
+        raise InputError(f"{group}={name} is not one of {', '.join(classes)}, and has no {TARGET}")
     return resolve_name(classes[name])
+
+
+def _instantiated(value: Any) -> Any:
+    if isinstance(value, list):
+        return [*map(_instantiated, value)]
+    if not isinstance(value, Mapping):
+        return value
+    options = {key: _instantiated(item) for key, item in value.items()}
+    if TARGET not in options:
+        return options
+    factory: Callable[..., Any] = resolve_target(options.pop(TARGET))
+    arguments, later = options.pop("_args_", ()), options.pop("_partial_", False)
+    return partial(factory, *arguments, **options) if later else factory(*arguments, **options)
 
 
 def check_number(name: str, value: object, whole: bool = True, least: float | None = None) -> None:

@@ -23,4 +23,4 @@ def build_recogniser(settings: Mapping[str, Any], width: int, words: list[str]) 
 
 def words_in(settings: Mapping[str, Any], label: str) -> list[str]:
     """The words of a label, as the recogniser of these settings counts them."""
-    return chosen("model", _CLASSES, settings["name"]).words_in(label)
+    return chosen("model", _CLASSES, settings).words_in(label)

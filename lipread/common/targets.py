@@ -1,0 +1,88 @@
+"""Code that settings name with `_target_`. None is imported unless the user has allowed it."""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from lipread.errors import InputError
+
+TARGET = "_target_"
+
+_allowed = ContextVar[tuple[str, ...]]("allowed", default=())
+
+
+@contextmanager
+def allowing(modules: Iterable[str | Path]) -> Iterator[None]:
+    """Within it, this thread's settings may name what these modules and their submodules define.
+
+    Each is a module's name, sought in the current folder too, or the path of its `.py` file.
+    """
+    names = []
+    for module in [modules] if isinstance(modules, str | Path) else modules:
+        file = Path(module).expanduser()
+        is_file = file.suffix == ".py"
+        if is_file and not file.is_file():
+            raise InputError(f"{module}: no such file")
+        search(file.parent if is_file else Path())
+        names.append(file.stem if is_file else str(module))
+    token = _allowed.set((*_allowed.get(), *names))
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
+
+
+def search(folder: Path) -> None:
+    """Look for modules in this folder, after the installed ones."""
+    if (entry := str(folder.absolute())) not in sys.path:
+        sys.path.append(entry)
+
+
+def targets_in(settings: Any) -> list[str]:
+    """Every `_target_`, however deep.
+
+    >>> targets_in({"_target_": "gru.GRU", "layers": [{"_target_": "torch.nn.ReLU"}]})
+    ['gru.GRU', 'torch.nn.ReLU']
+    """
+    if isinstance(settings, Mapping):
+        return [str(settings.get(TARGET))] * (TARGET in settings) + targets_in([*settings.values()])
+    return [t for item in settings for t in targets_in(item)] if isinstance(settings, list) else []
+
+
+def module_of(target: str) -> str:
+    return target.rpartition(".")[0]
+
+
+def resolve_target(target: object) -> Any:
+    """The class or function of a dotted name. Only lipread's own torch modules need no allowing."""
+    parts = str(target).split(".")
+    if len(parts) < 2 or not all(part.isidentifier() for part in parts):
+        raise InputError(f"{TARGET} must be a module and a name, such as gru.GRU, not {target!r}")
+    module, package = ".".join(parts[:-1]), parts[0]
+    allowed = any(f"{module}.".startswith(f"{name}.") for name in _allowed.get())
+    refusal = InputError(
+        f"it runs {target}, which is code from outside the file; if you trust that, "
+        f"add --allow {module} (from Python, allow=[{module!r}])"
+    )
+    if not allowed and package != "lipread":
+        raise refusal
+    try:
+        found = getattr(import_module(module), parts[-1])
+    except (ImportError, AttributeError) as error:
+        hint = "; keep its file in --config-dir to train, and give --allow its path to load"
+        raise InputError(
+            f"cannot import {target}: {error}{hint * (getattr(error, 'name', '') == package)}"
+        ) from None
+    if not allowed and not (isinstance(found, type) and issubclass(found, nn.Module)):
+        raise refusal
+    # An allowed module has imported others, whose functions the user has not allowed.
+    home = str(getattr(found, "__module__", None))
+    if not callable(found) or home.partition(".")[0] != package:
+        raise InputError(f"{target} is not a class or function that {package} defines")
+    return found
