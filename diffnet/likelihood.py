@@ -14,8 +14,8 @@ from diffnet.kernels import Rollout, rollout
 from diffnet.noise import Draw
 from diffnet.particles.fused import filtered_rollout
 from diffnet.paths import Paths, Regression, couple, draw_paths, regression_of
-from diffnet.precision import without_autocast
 from diffnet.steps import Sequences, Step, integrate, scaled_moves
+from seqbatch.precision import without_autocast
 
 
 def log_density(net: Dynamics, data: Sequences, draw: Draw) -> Tensor:

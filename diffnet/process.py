@@ -10,8 +10,8 @@ from jaxtyping import Float, Real
 from torch import Tensor, nn
 
 from diffnet.initial import FixedStart, LearnedStart
-from diffnet.precision import without_autocast
 from diffnet.steps import Sequences, Step, as_sequences, integrate, intervals_of
+from seqbatch.precision import without_autocast
 
 
 class Sample(NamedTuple):

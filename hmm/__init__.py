@@ -1,6 +1,7 @@
 """Hidden Markov models as torch modules, over one engine with fused kernels."""
 
-from hmm.hybrid import Hybrid
+from hmm.emissions.hybrid import Hybrid
+from hmm.emissions.mixture import GaussianMixture
 from hmm.inference import (
     BestPath,
     Filtered,
@@ -11,11 +12,10 @@ from hmm.inference import (
     sample_paths,
     viterbi,
 )
-from hmm.lexicon import Grammar, Lexicon, slot_grammar, word_loop
-from hmm.mixture import GaussianMixture
 from hmm.model import HMM
 from hmm.topology import Topology, fully_connected, left_right
-from hmm.words import Sentence, WordModels
+from hmm.words.lexicon import Grammar, Lexicon, slot_grammar, word_loop
+from hmm.words.models import Sentence, WordModels
 
 __all__ = [
     "HMM",

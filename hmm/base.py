@@ -8,9 +8,9 @@ import torch
 from jaxtyping import Bool, Float, Integer
 from torch import Tensor, nn
 
-from hmm.batches import Batch, as_batch
-from hmm.choices import Choices
+from hmm.categorical import Categorical
 from hmm.inference import Smoothed
+from hmm.observations import Observations, as_observations
 
 
 class MarkovModel(nn.Module, ABC):
@@ -41,9 +41,9 @@ class MarkovModel(nn.Module, ABC):
         missing: Bool[Tensor, "... batch frames"] | None = None,
     ) -> Float[Tensor, "... batch frames states"]:
         """log p(frame | state). It is 0 at padding and `missing` frames, which may hold NaN."""
-        return self._scores(as_batch(x, lengths, missing))
+        return self._scores(as_observations(x, lengths, missing))
 
-    def _scores(self, batch: Batch) -> Tensor:
+    def _scores(self, batch: Observations) -> Tensor:
         scores = self.emission(batch.x)
         if scores.shape[-3:] != (*batch.x.shape[-3:-1], self.states):
             raise ValueError(
@@ -52,28 +52,30 @@ class MarkovModel(nn.Module, ABC):
             )
         return torch.where(batch.seen[..., None], scores, 0)
 
-    def _node_scores(self, batch: Batch) -> Tensor:
+    def _node_scores(self, batch: Observations) -> Tensor:
         """`_scores` of the states that each sequence's chain has."""
         scores = self._scores(batch)
         if batch.states is None:
             return scores
         return scores.gather(-1, batch.states[:, None].expand(-1, scores.shape[1], -1))
 
-    def _choices(self) -> list[Choices]:
-        return [child for child in self.children() if isinstance(child, Choices)]
+    def _distributions(self) -> list[Categorical]:
+        return [child for child in self.children() if isinstance(child, Categorical)]
 
     def _ends_anywhere(self) -> bool:
         """Whether sequences of any length are sure to have a legal path."""
         return False
 
     @abstractmethod
-    def _infer(self, function: Callable[..., Any], batch: Batch, node_scores: Tensor) -> Any:
+    def _infer(self, function: Callable[..., Any], batch: Observations, node_scores: Tensor) -> Any:
         """Call a function of `hmm.inference` with the batch's chains."""
 
     @abstractmethod
-    def _count(self, batch: Batch, smoothed: Smoothed) -> list[Tensor]:
-        """How often each of `_choices` was made."""
+    def _count(self, batch: Observations, smoothed: Smoothed) -> list[Tensor]:
+        """How often each of `_distributions` was made."""
 
     @abstractmethod
-    def _first_guess(self, sample: Callable[[], list[Batch]]) -> Callable[[Batch], Tensor]:
+    def _initial_posteriors(
+        self, sample: Callable[[], list[Observations]]
+    ) -> Callable[[Observations], Tensor]:
         """A rule that gives rough posteriors for a batch, before anything has been learned."""

@@ -7,14 +7,15 @@ import torch
 from jaxtyping import Bool, Float, Integer
 from torch import Tensor, nn
 
-from hmm import inference, training
+from hmm import inference
 from hmm.arguments import broadcast_models
 from hmm.base import MarkovModel
-from hmm.batches import Batch, as_batch
-from hmm.choices import Choices
-from hmm.first_guess import by_clusters, by_time
+from hmm.categorical import Categorical
 from hmm.inference import BestPath, Filtered, Lengths, Smoothed
+from hmm.observations import Observations, as_observations
 from hmm.topology import Topology, checked, fully_connected
+from hmm.training import fitting
+from hmm.training.initialisation import by_clusters, by_time
 from seqbatch import pad
 from seqbatch.ranks import Group
 
@@ -53,8 +54,8 @@ class HMM(MarkovModel):
         own = getattr(emission, "batch_shape", ())
         models = broadcast_models(own, initial.shape[:-1], transition.shape[:-2], final.shape[:-1])
         super().__init__(emission, initial.shape[-1], models)
-        self.initial = Choices(initial.expand(*models, -1), prior)
-        self.transition = Choices(transition.expand(*models, -1, -1), prior)
+        self.initial = Categorical(initial.expand(*models, -1), prior)
+        self.transition = Categorical(transition.expand(*models, -1, -1), prior)
         self.register_buffer("log_final", final.log())
 
     def log_likelihood(
@@ -122,9 +123,9 @@ class HMM(MarkovModel):
             warm_start: go on from the present parameters, instead of starting from the data.
             held_out: the sequences by which a `Hybrid` stops; by default a random tenth.
         """
-        whole = self._dealt(as_batch(x, lengths, missing), labels)
-        batches = training.buckets(whole, self.states, self.emission)
-        training.fit(self, whole, batches, iterations, tolerance, warm_start, held_out)
+        whole = self._dealt(as_observations(x, lengths, missing), labels)
+        batches = fitting.buckets(whole, self.states, self.emission)
+        fitting.fit(self, whole, batches, iterations, tolerance, warm_start, held_out)
         return self
 
     def fit_stream(
@@ -142,29 +143,31 @@ class HMM(MarkovModel):
         With a `torch.distributed` `group`, each rank gives its own pieces, and gets the fit to all.
         """
 
-        def split(x: Tensor, lengths: Tensor | None, labels: Tensor | None = None) -> list[Batch]:
-            whole = self._dealt(as_batch(x, lengths), labels)
-            return training.buckets(whole, self.states, self.emission)
+        def split(
+            x: Tensor, lengths: Tensor | None, labels: Tensor | None = None
+        ) -> list[Observations]:
+            whole = self._dealt(as_observations(x, lengths), labels)
+            return fitting.buckets(whole, self.states, self.emission)
 
-        training.fit_stream(self, pieces, split, iterations, tolerance, warm_start, group)
+        fitting.fit_stream(self, pieces, split, iterations, tolerance, warm_start, group)
         return self
 
-    def _dealt(self, whole: Batch, labels: Tensor | None) -> Batch:
+    def _dealt(self, whole: Observations, labels: Tensor | None) -> Observations:
         whole = whole.detached()
         if labels is None:
             return self._for_each_model(whole)
         return self._by_label(whole, torch.as_tensor(labels, device=whole.x.device))
 
-    def _for_each_model(self, whole: Batch) -> Batch:
+    def _for_each_model(self, whole: Observations) -> Observations:
         models = self.batch_shape
         if broadcast_models(whole.lengths.shape[:-1], models) != models:
             raise ValueError(
                 f"x is {tuple(whole.x.shape)}, but the models' batch_shape is {models}"
             )
         x, lengths = whole.x.expand(*models, -1, -1, -1), whole.lengths.expand(*models, -1)
-        return Batch(x, lengths, whole.seen.expand(*models, -1, -1), whole.rows)
+        return Observations(x, lengths, whole.seen.expand(*models, -1, -1), whole.rows)
 
-    def _by_label(self, whole: Batch, labels: Tensor) -> Batch:
+    def _by_label(self, whole: Observations, labels: Tensor) -> Observations:
         """Give each model its own sequences, longest first, and empty ones to fill up."""
         if len(self.batch_shape) != 1 or whole.x.ndim != 3 or labels.shape != whole.rows.shape:
             raise ValueError("labels need batch_shape=(n,), and one for each sequence of x")
@@ -174,7 +177,7 @@ class HMM(MarkovModel):
         ordered = labels[order]
         rows, counts = pad([order[ordered == label] for label in range(self.batch_shape[0])])
         real = torch.arange(rows.shape[1], device=rows.device) < counts[:, None]
-        return Batch(
+        return Observations(
             whole.x[rows], whole.lengths[rows] * real, whole.seen[rows] & real[..., None], rows
         )
 
@@ -185,10 +188,10 @@ class HMM(MarkovModel):
         lengths: Tensor | None,
         missing: Tensor | None,
     ) -> Any:
-        batch = as_batch(x, lengths, missing)
+        batch = as_observations(x, lengths, missing)
         return self._infer(function, batch, self._scores(batch))
 
-    def _infer(self, function: Callable[..., Any], batch: Batch, node_scores: Tensor) -> Any:
+    def _infer(self, function: Callable[..., Any], batch: Observations, node_scores: Tensor) -> Any:
         return function(
             self.initial(), self.transition(), node_scores, batch.lengths, self.log_final
         )
@@ -196,9 +199,11 @@ class HMM(MarkovModel):
     def _ends_anywhere(self) -> bool:
         return bool(self.log_final.isfinite().all())
 
-    def _count(self, batch: Batch, smoothed: Smoothed) -> list[Tensor]:
+    def _count(self, batch: Observations, smoothed: Smoothed) -> list[Tensor]:
         return [smoothed.posteriors[..., 0, :].sum(-2), smoothed.transition_counts]
 
-    def _first_guess(self, sample: Callable[[], list[Batch]]) -> Callable[[Batch], Tensor]:
+    def _initial_posteriors(
+        self, sample: Callable[[], list[Observations]]
+    ) -> Callable[[Observations], Tensor]:
         goes_back = self.transition.start.tril(-1).any()
         return by_clusters(sample(), self.states) if goes_back else by_time(self.states)

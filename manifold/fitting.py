@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from manifold.checks import check_count, check_finite
+from manifold.checks import check_count, check_points
 from manifold.coverage import measure_coverage
 from manifold.dimension import estimate_dimension
 from manifold.learner import Learner
@@ -102,7 +102,7 @@ def _leading_subspace(sample: Tensor, dim: int) -> Tensor:
 
 
 def _check(points: Tensor, groups: Tensor | None, dim: int) -> None:
-    check_finite(points, "points")
+    check_points(points, "points")
     if not points.is_floating_point() or points.ndim < 2 or points.shape[-1] <= dim:
         raise ValueError(
             f"expected floating-point points of shape (..., features) with more features than "

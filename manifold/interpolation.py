@@ -9,6 +9,7 @@ from manifold import paths
 from manifold.paths import Trips
 from manifold.polyline import even_fractions, lengthen, on_each, points_along, respace, step_lengths
 from manifold.surface import Surface
+from seqbatch.resampling import locate
 
 METHODS: dict[str, Callable[[Trips], Tensor]] = {
     "free_fall": paths.free_fall,
@@ -102,10 +103,8 @@ def _locate(times: Tensor, new_times: Tensor) -> tuple[Tensor, Tensor]:
         raise ValueError(f"new_times must have one dimension, not shape {tuple(new_times.shape)}")
     if (stalls := times.diff() <= 0).any():
         raise ValueError(f"times must increase, but do not at frame {int(stalls.nonzero()[0]) + 1}")
-    new_times = new_times.clamp(times[0], times[-1])
-    before = torch.searchsorted(times, new_times, right=True) - 1
-    spans = times.diff(append=times.new_tensor([torch.inf]))  # the last frame is held
-    return before, (new_times - times[before]) / spans[before]
+    before, after, fraction = locate(times, new_times)
+    return before.where(fraction < 1, after), fraction.frac()  # so the last frame is held
 
 
 def _guide(surface: Surface, feet: Tensor) -> tuple[Tensor, Tensor]:

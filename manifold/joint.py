@@ -8,9 +8,11 @@ from jaxtyping import Float, Integer
 from torch import Tensor
 
 from manifold import completion
-from manifold.checks import check_finite, check_tensor, full_precision
+from manifold.checks import check_points
 from manifold.stored import StoredSurface
 from manifold.surface import Surface
+from seqbatch.checks import check_tensor
+from seqbatch.precision import full_precision
 
 
 @full_precision
@@ -26,7 +28,7 @@ def classify(
         >>> classify(torch.tensor([[0.0, 1.2], [1.8, 0.0]]), rings)
         tensor([0, 1])
     """
-    check_finite(x, "x")
+    check_points(x, "x")
     distances = [
         surface.map(partial(_bounded_distance, surface), x) for surface in _surfaces(manifolds)
     ]
@@ -70,14 +72,14 @@ def complete(
     covered = {column for own in columns for column in own}
     if outside := covered - set(range(features)):
         raise ValueError(f"x has columns 0 to {features - 1}, so no column {min(outside)}")
-    check_finite(x.where(~x.isnan(), 0), "x")
+    check_points(x.where(~x.isnan(), 0), "x")
     rows = x.reshape(-1, features)
     if loose := set(rows.isnan().any(0).nonzero()[:, 0].tolist()) - covered:
         raise ValueError(f"column {min(loose)} is unknown, and belongs to no manifold")
     if guess is not None:
         if guess.shape != x.shape:
             raise ValueError(f"guess must have shape {tuple(x.shape)}, not {tuple(guess.shape)}")
-        check_finite(guess.where(x.isnan(), 0), "guess")
+        check_points(guess.where(x.isnan(), 0), "guess")
     constraints = [
         completion.Constraint(surface, torch.tensor(own, device=x.device))
         for surface, own in zip(surfaces, columns, strict=True)

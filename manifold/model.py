@@ -10,9 +10,10 @@ from jaxtyping import Float, Integer, Real
 from torch import Tensor
 
 from manifold import interpolation, joint, paths, polyline
-from manifold.checks import check_count, check_finite, full_precision
+from manifold.checks import check_count, check_points
 from manifold.fitting import Options, learn
 from manifold.stored import StoredSurface
+from seqbatch.precision import full_precision
 
 Points = Float[Tensor, "*batch features"]
 AnyPoints = Float[Tensor, "... features"]  # whose leading dimensions broadcast or grow
@@ -164,7 +165,7 @@ class Manifold(StoredSurface):
         Before the first time and after the last, the frame at that end is held.
         """
         for name, values in (("frames", frames), ("times", times), ("new_times", new_times)):
-            check_finite(values, name)
+            check_points(values, name)
         if frames.ndim < 2 or not frames.shape[-2] or times.shape != frames.shape[-2:-1]:
             raise ValueError(
                 f"expected at least one frame, and a time for each, not frames of shape "
@@ -211,7 +212,7 @@ class Manifold(StoredSurface):
     def _enter_pairs(self, **ends: Tensor) -> tuple[Tensor, torch.Size, torch.dtype]:
         """Both ends as `(pairs, 2, features)`, and the shape and dtype that they broadcast to."""
         for name, points in ends.items():
-            check_finite(points, name)
+            check_points(points, name)
         a, b = (self.surface.enter(points).view(points.shape) for points in ends.values())
         try:
             pairs = torch.stack(torch.broadcast_tensors(a, b), -2)

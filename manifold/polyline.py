@@ -2,6 +2,9 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
+
+from seqbatch.resampling import interpolate, locate
 
 
 def step_lengths(nodes: Tensor) -> Tensor:
@@ -10,13 +13,9 @@ def step_lengths(nodes: Tensor) -> Tensor:
 
 def points_along(nodes: Tensor, path: Tensor, fraction: Tensor) -> Tensor:
     """For each entry of `path`, the point at that `fraction` of that path's length."""
-    steps = step_lengths(nodes)
-    travelled = steps.cumsum(1)[path]
-    wanted = fraction * travelled[:, -1]
-    step = (travelled[:, :-1] < wanted[:, None]).sum(1)
-    length = steps[path, step]
-    short = (travelled.gather(1, step[:, None])[:, 0] - wanted) / length.where(length > 0, 1)
-    return nodes[path, step + 1].lerp(nodes[path, step], short[:, None])
+    travelled = _travelled(nodes)[path]
+    before, after, share = locate(travelled, fraction[:, None] * travelled[:, -1:])
+    return nodes[path, before[:, 0]].lerp(nodes[path, after[:, 0]], share)
 
 
 def on_each(paths: int, fractions: Tensor) -> tuple[Tensor, Tensor]:
@@ -34,10 +33,14 @@ def respace(nodes: Tensor, segments: int) -> Tensor:
     fractions = even_fractions(segments, nodes)
     if nodes.shape[1] == 2:
         return nodes[:, :1].lerp(nodes[:, 1:], fractions[:, None])
-    points = points_along(nodes, *on_each(len(nodes), fractions))
-    return points.unflatten(0, (len(nodes), segments + 1))
+    travelled = _travelled(nodes)
+    return interpolate(nodes, travelled, fractions * travelled[:, -1:])
 
 
 def lengthen(nodes: Tensor, size: int) -> Tensor:
     """The same paths with `size` nodes, by repeating the last."""
     return nodes[:, torch.arange(size).clamp_max(nodes.shape[1] - 1)]
+
+
+def _travelled(nodes: Tensor) -> Tensor:
+    return pad(step_lengths(nodes).cumsum(1), (1, 0))

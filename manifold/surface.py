@@ -6,10 +6,10 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from manifold.checks import check_tensor
 from manifold.coverage import Coverage, separations
 from manifold.patches import Patches, heights
 from manifold.projector import Projector, blockwise
+from seqbatch.checks import check_tensor
 
 
 class Surface:

@@ -28,14 +28,22 @@ def check_lengths(lengths: Tensor, batch: int, frames: int) -> None:
         )
 
 
-def check_finite(x: Tensor, name: str = "x") -> None:
-    """Refuse a NaN or an infinity in `(..., batch, frames, features)`. Clear any padding first."""
+def check_finite(x: Tensor, name: str = "x", *, sequences: bool = True) -> None:
+    """Refuse a NaN or an infinity, and say where it is. Clear any padding first.
+
+    `x` is `(..., batch, frames, features)`, or of any shape if it does not hold `sequences`.
+    """
+    check_tensor(x, name)
     # One sum is much cheaper than a test of each element, and is finite whenever all is well.
     if torch.compiler.is_compiling() or math.isfinite(x.detach().sum().item()):
         return
-    wrong = ~x.isfinite()
-    if wrong.any():
-        index = wrong.nonzero()[0].tolist()
-        raise ValueError(
-            f"{name} is {x[tuple(index)].item()} in sequence {index[-3]}, at frame {index[-2]}"
-        )
+    for index in (~x.isfinite()).nonzero()[:1].tolist():
+        value = x[tuple(index)].item()
+        if sequences:
+            raise ValueError(f"{name} is {value} in sequence {index[-3]}, at frame {index[-2]}")
+        raise ValueError(f"{name}{index} is {value}: all values must be finite")
+
+
+def check_tensor(x: object, name: str) -> None:
+    if not isinstance(x, Tensor):
+        raise ValueError(f"{name} must be a tensor, not {type(x).__name__}")

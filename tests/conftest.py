@@ -13,6 +13,7 @@ CHECKED = [
     for package in ("diffnet", "hmm", "manifold", "seqbatch", "tracking")
     for file in (Path(__file__).parents[1] / package).glob("[a-z]*.py")
 ]
+CHECKED += ["hmm.emissions", "hmm.training", "hmm.words"]
 install_import_hook(CHECKED, f"{shapes.__name__}.checked")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)

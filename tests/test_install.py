@@ -13,8 +13,8 @@ MAY_IMPORT = {
     "seqbatch": set(),
     "diffnet": {"seqbatch"},
     "hmm": {"seqbatch"},
-    "manifold": set(),
-    "tracking": {"manifold"},
+    "manifold": {"seqbatch"},
+    "tracking": {"manifold", "seqbatch"},
 }
 
 

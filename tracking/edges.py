@@ -7,6 +7,7 @@ from jaxtyping import Float, Integer, Real
 from torch import Tensor, nn
 from torch.nn import functional
 
+from seqbatch import check_finite, frame_mask
 from tracking.contours import POINTS, normalise, normals, place, resample
 
 _SIDE, _SPAN = 80, 2.4  # of the square that is searched: in samples, and in mouth widths
@@ -46,7 +47,11 @@ class EdgeTracker(nn.Module, ABC):
             raise ValueError("frames must be grey, with two corners for each clip")
         corners = corners.to(frames.device, torch.promote_types(corners.dtype, torch.float32))
         lengths = None if lengths is None else torch.as_tensor(lengths, device=frames.device)
-        _check_finite(frames, corners, lengths)
+        extremes = torch.stack(frames.flatten(2).aminmax(dim=2), 2)
+        if lengths is not None:
+            extremes = extremes.where(frame_mask(lengths, frames.shape[1])[..., None], 0)
+        check_finite(extremes, "a pixel")
+        check_finite(corners, "corners", sequences=False)
         last = before_last = place(_almond().to(corners), corners)
         start, contours = last.mean(1, keepdim=True), []
         for time, image in enumerate(frames.unbind(1)):
@@ -73,17 +78,6 @@ class EdgeTracker(nn.Module, ABC):
                     contour = contour.lerp(coasting, self.inertia)
                 contour = self.legal(contour)
         return contour
-
-
-def _check_finite(frames: Tensor, corners: Tensor, lengths: Tensor | None) -> None:
-    if not corners.isfinite().all():
-        raise ValueError("corners must be finite")
-    wrong = ~(frames.amax((2, 3)).isfinite() & frames.amin((2, 3)).isfinite())
-    if lengths is not None:
-        wrong &= torch.arange(frames.shape[1], device=frames.device) < lengths[:, None]
-    if wrong.any():
-        clip, frame = wrong.nonzero()[0].tolist()
-        raise ValueError(f"clip {clip} holds NaN or an infinity, at frame {frame}")
 
 
 def _almond() -> Tensor:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from hmm.kernels.frames import Chains, last_frames
+from hmm.kernels.chains import Chains, last_frames
 from seqbatch.kernels import kernel_name
 
 # `torch.library.custom_op` would load the whole compiler stack at import.

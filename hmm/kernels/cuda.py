@@ -8,7 +8,7 @@ from torch import Tensor
 from triton import cdiv, next_power_of_2
 
 from hmm.kernels import cuda_kernels
-from hmm.kernels.frames import Chains, evidence_of, log_normalise, total_of
+from hmm.kernels.chains import Chains, evidence_of, log_normalise, total_of
 
 _TILE = 2048  # arcs that a program holds at once
 _PROGRAMS = 1024  # enough to fill a large GPU

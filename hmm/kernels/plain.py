@@ -10,9 +10,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from hmm.kernels.frames import Chains, evidence_of, log_normalise, total_of
-from hmm.precision import widest
+from hmm.kernels.chains import Chains, evidence_of, log_normalise, total_of
 from seqbatch import frame_mask
+from seqbatch.precision import widest
 
 
 def score(c: Chains) -> Tensor:

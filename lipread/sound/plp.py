@@ -7,6 +7,8 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from seqbatch.precision import without_autocast
+
 FRAME_RATE = 100
 WINDOW_SECONDS = 0.025
 _TOP = 8000  # Hz: above it there is little speech, and every higher rate gives the same bands
@@ -63,7 +65,7 @@ class RastaPLP(nn.Module):
 
     def forward(self, samples: Samples) -> Coefficients:
         # Powers overflow half precision, and the recursions need more digits than it has.
-        with torch.autocast(samples.device.type, enabled=False):
+        with without_autocast(samples.device):
             bands = self.bands(self.power(samples))
             if self.rasta:
                 bands = rasta_filter(bands.log()).exp()

@@ -1,27 +1,102 @@
-"""exp and log for Numba kernels, as plain arithmetic so that a loop over them vectorises.
+"""exp and log for Numba kernels, of numbers or of `Lanes`, within a few roundings of the truth.
 
-That holds in float32, where they are within a few roundings of the truth. In float64 they are the
-C library's.
+They are plain arithmetic, so a loop over them vectorises. exp also comes in two parts,
+mantissa · 2^exponent, which hold numbers far outside the range of a float. Exponents are whole
+floats.
 """
 
 import math
 from typing import Any
 
-import numpy as np
-from numba import types
-from numba.extending import overload
+from llvmlite import ir
+from numba.extending import intrinsic
 
+from seqbatch.kernels.lanewise import _call, _format, _lanewise, _larger, _smaller, _suffix
 from seqbatch.kernels.threads import inline
 
-f32, i32 = np.float32, np.int32
+_LN2_HIGH = 355 / 512  # short enough that a whole number times it is exact
+_LN2_LOW = -2.1219444005469058277e-4
 
-# ln 2 in two parts, the first short enough that a whole number times it is exact.
-_LN2_HIGH = f32(355 / 512)
-_LN2_LOW = f32(math.log(2) - 355 / 512)
-_ROUNDER = f32(1.5 * 2**23)  # adding it leaves the nearest whole number in the low bits
-_EXP_SERIES = tuple(f32(1 / math.factorial(k)) for k in range(7, -1, -1))
-_ATANH_SERIES = tuple(f32(2 / k) for k in (9, 7, 5, 3, 1))
-_ROOT_HALF_BITS = f32(math.sqrt(0.5)).view(i32)
+
+@intrinsic
+def exp(_: Any, x: Any) -> Any:
+    """eˣ, with x clamped to ±87 (±708 in float64), so that it is never 0 or infinite."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        limit = math.floor(-math.log(_format(x.type).tiny))
+        x = _smaller(builder, x.type(limit), _larger(builder, x.type(-limit), x))
+        n = _nearest_exponent(builder, x)
+        return builder.fmul(_exp_series(builder, _remainder(builder, x, n)), _power(builder, n))
+
+    return _lanewise(emit, x)
+
+
+@intrinsic
+def log(_: Any, x: Any) -> Any:
+    """The natural logarithm of a positive number that is neither subnormal nor infinite."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        floats, bits, one = _format(x.type), _bits(x.type), x.type(1)
+        own, root_half = (builder.bitcast(y, bits) for y in (x, x.type(math.sqrt(0.5))))
+        n = builder.ashr(builder.sub(own, root_half), bits(floats.nmant))
+        m = builder.bitcast(builder.sub(own, builder.shl(n, bits(floats.nmant))), x.type)
+        ratio = builder.fdiv(builder.fsub(m, one), builder.fadd(m, one))  # m is from √½ to √2
+        terms = [2 / (2 * k + 1) for k in range(5 if floats.bits == 32 else 11)]
+        series = builder.fmul(ratio, _series(builder, terms, builder.fmul(ratio, ratio)))
+        return _multiply_add(builder, builder.sitofp(n, x.type), x.type(math.log(2)), series)
+
+    return _lanewise(emit, x)
+
+
+@intrinsic
+def exp_exponent(_: Any, x: Any) -> Any:
+    """The whole number n for which eˣ = m · 2ⁿ has m nearest to 1. It is −∞ where x is."""
+    return _lanewise(_nearest_exponent, x)
+
+
+@intrinsic
+def exp_mantissa(_: Any, x: Any, exponent: Any) -> Any:
+    """The m in eˣ = m · 2ⁿ, given n from `exp_exponent`. It is always between 1/e and e."""
+
+    def emit(builder: Any, x: Any, n: Any) -> Any:
+        rest = _larger(builder, _remainder(builder, x, n), x.type(-1))
+        return _exp_series(builder, _smaller(builder, rest, x.type(1)))
+
+    return _lanewise(emit, x, exponent)
+
+
+@intrinsic
+def power_of_two(_: Any, exponent: Any) -> Any:
+    """2ⁿ for whole numbers n ≤ 0. It is 0 where that would underflow, and where n is NaN."""
+
+    def emit(builder: Any, n: Any) -> Any:
+        return _power(builder, _larger(builder, n, n.type(1 - _format(n.type).maxexp)))
+
+    return _lanewise(emit, exponent)
+
+
+@intrinsic
+def mantissa_of(_: Any, positive: Any) -> Any:
+    """The m in x = m · 2ⁿ, with 1 ≤ m < 2."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        bits = _bits(x.type)
+        fraction = builder.and_(builder.bitcast(x, bits), bits(2 ** _format(x.type).nmant - 1))
+        return builder.bitcast(builder.or_(fraction, builder.bitcast(x.type(1), bits)), x.type)
+
+    return _lanewise(emit, positive)
+
+
+@intrinsic
+def exponent_of(_: Any, positive: Any) -> Any:
+    """The n in x = m · 2ⁿ, with 1 ≤ m < 2."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        floats, bits = _format(x.type), _bits(x.type)
+        biased = builder.lshr(builder.bitcast(x, bits), bits(floats.nmant))
+        return builder.sitofp(builder.sub(biased, bits(floats.maxexp - 1)), x.type)
+
+    return _lanewise(emit, positive)
 
 
 @inline
@@ -33,41 +108,41 @@ def polynomial(coefficients: Any, x: Any) -> Any:
     return total
 
 
-def _exp32(x):  # type: ignore[no-untyped-def]  # Numba wants it identical to the overload's
-    x = f32(-87) if x < f32(-87) else x
-    x = f32(87) if x > f32(87) else x
-    shifted = f32(x * f32(1 / math.log(2)) + _ROUNDER)
-    power = shifted - _ROUNDER
-    rest = x - power * _LN2_HIGH - power * _LN2_LOW
-    return polynomial(_EXP_SERIES, rest) * i32((shifted.view(i32) + 127) << 23).view(f32)
+def _nearest_exponent(builder: Any, x: Any) -> Any:
+    octaves = builder.fmul(x, x.type(1 / math.log(2)))
+    return _call(builder, f"llvm.rint.{_suffix(x.type)}", x.type, octaves)
 
 
-def _log32(x):  # type: ignore[no-untyped-def]
-    bits = f32(x).view(i32)
-    power = i32(i32(bits - _ROOT_HALF_BITS) >> 23)
-    mantissa = i32(bits - (power << 23)).view(f32)  # between √½ and √2
-    ratio = (mantissa - f32(1)) / (mantissa + f32(1))
-    return f32(power) * f32(math.log(2)) + ratio * polynomial(_ATANH_SERIES, ratio * ratio)
+def _remainder(builder: Any, x: Any, n: Any) -> Any:
+    """x − n ln 2"""
+    rest = _multiply_add(builder, n, x.type(-_LN2_HIGH), x)
+    return _multiply_add(builder, n, x.type(-_LN2_LOW), rest)
 
 
-def exp(x: Any) -> Any:
-    """eˣ. In float32, x is first clamped to ±87, so the result is never 0 or infinite."""
-    return math.exp(x)
+def _exp_series(builder: Any, x: Any) -> Any:
+    terms = 8 if _format(x.type).bits == 32 else 14
+    return _series(builder, [1 / math.factorial(k) for k in range(terms)], x)
 
 
-def log(x: Any) -> Any:
-    """The natural logarithm. In float32, x must be finite and at least 2⁻¹²⁶."""
-    return math.log(x)
+def _power(builder: Any, n: Any) -> Any:
+    floats, bits = _format(n.type), _bits(n.type)
+    # The sum has the biased exponent in its lowest bits.
+    biased = builder.fadd(n, n.type(2**floats.nmant + floats.maxexp - 1))
+    return builder.bitcast(builder.shl(builder.bitcast(biased, bits), bits(floats.nmant)), n.type)
 
 
-_INLINE = {"forceinline": True, "error_model": "numpy", "fastmath": {"contract"}}
+def _series(builder: Any, coefficients: list[float], x: Any) -> Any:
+    """Σ coefficients[k] · xᵏ"""
+    result = x.type(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        result = _multiply_add(builder, result, x, x.type(coefficient))
+    return result
 
 
-@overload(exp, jit_options=_INLINE)
-def _exp(x):  # type: ignore[no-untyped-def]
-    return _exp32 if x == types.float32 else lambda x: math.exp(x)
+def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return _call(builder, f"llvm.fmuladd.{_suffix(a.type)}", a.type, a, b, c)
 
 
-@overload(log, jit_options=_INLINE)
-def _log(x):  # type: ignore[no-untyped-def]
-    return _log32 if x == types.float32 else lambda x: math.log(x)
+def _bits(kind: Any) -> Any:
+    whole = ir.IntType(_format(kind).bits)
+    return ir.VectorType(whole, kind.count) if isinstance(kind, ir.VectorType) else whole

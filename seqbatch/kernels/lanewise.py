@@ -18,8 +18,11 @@ _INDEX = ir.IntType(32)
 
 
 def _lanewise(emit: Any, *kinds: Any) -> Any:
-    """An intrinsic `emit(builder, *vectors)` of lanes and numbers, which gives lanes."""
-    lanes = next(kind for kind in kinds if isinstance(kind, Lanes))
+    """An intrinsic `emit(builder, *vectors)` of lanes and numbers, or of one number alone."""
+    lanes = next((kind for kind in kinds if isinstance(kind, Lanes)), None)
+    if lanes is None:
+        (number,) = kinds
+        return number(number), lambda context, builder, signature, given: emit(builder, *given)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pairs = zip(arguments, kinds, strict=True)
@@ -33,12 +36,13 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-def _format(vector: Any) -> Any:
-    return np.finfo(np.float32 if isinstance(vector.element, ir.FloatType) else np.float64)
+def _format(kind: Any) -> Any:
+    single = isinstance(getattr(kind, "element", kind), ir.FloatType)
+    return np.finfo(np.float32 if single else np.float64)
 
 
-def _suffix(vector: Any) -> str:
-    return f"v{LANES}f{_format(vector).bits}"
+def _suffix(kind: Any) -> str:
+    return (f"v{LANES}" if isinstance(kind, ir.VectorType) else "") + f"f{_format(kind).bits}"
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:

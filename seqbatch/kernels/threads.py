@@ -9,7 +9,8 @@ from typing import Any
 import numba
 import torch
 
-from seqbatch.kernels.team import on_all_threads
+from seqbatch.kernels.sources import source_digest
+from seqbatch.kernels.thread_pool import on_all_threads
 
 # Fused multiply-adds only: the other fast-math flags assume that nothing is infinite.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
@@ -22,9 +23,12 @@ _CHUNKS_A_THREAD = 4
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python calls, and keep the machine code for later processes."""
     try:
-        return numba.njit(cache=True, **_OPTIONS, **options)(function)
+        compiled = numba.njit(cache=True, **_OPTIONS, **options)(function)
     except RuntimeError:  # neither the install nor the user's cache folder can be written
         return numba.njit(**_OPTIONS, **options)(function)
+    # Numba watches only the kernel's own file, and so would miss an edit to what it inlines.
+    compiled._cache._cache_file._source_stamp = source_digest(function.__module__)
+    return compiled
 
 
 def borrowing_kernel(function: Callable[..., Any]) -> Any:

@@ -1,13 +1,13 @@
 import torch
 
 from hmm import HMM, GaussianMixture
-from hmm.batches import as_batch
+from hmm.observations import as_observations
 
 
 def test_unseen_frames_repeat_a_seen_one_and_never_become_zero():
     x = torch.arange(1.0, 9).view(2, 4, 1)
     missing = torch.tensor([[True, False, True, False], [False] * 4])
-    assert as_batch(x, torch.tensor([4, 0]), missing).x.flatten().tolist() == [
+    assert as_observations(x, torch.tensor([4, 0]), missing).x.flatten().tolist() == [
         2,
         2,
         2,

@@ -1,7 +1,11 @@
+import sys
+from importlib import import_module
+
 import numba
 import numpy as np
 import pytest
 
+from seqbatch.kernels import sources
 from seqbatch.kernels.elementary import exp, log
 from seqbatch.kernels.simd import LANES, ROWS, load, product, store
 from seqbatch.kernels.threads import run_in_chunks
@@ -12,13 +16,41 @@ def exp_and_log(x, y):
     return np.array([exp(v) for v in x]), np.array([log(v) for v in y])
 
 
-def test_float32_exp_and_log_are_within_a_few_roundings():
-    x = np.linspace(-87, 87, 100_001, dtype=np.float32)
-    y = np.concatenate([np.exp(x), np.linspace(0.5, 2, 10_001, dtype=np.float32)])
+@pytest.mark.parametrize(("dtype", "limit"), [(np.float32, 87), (np.float64, 708)])
+def test_exp_and_log_are_within_a_few_roundings(dtype, limit):
+    x = np.linspace(-limit, limit, 100_001, dtype=dtype)
+    y = np.concatenate([np.exp(x), np.linspace(0.5, 2, 10_001, dtype=dtype)])
     exps, logs = exp_and_log(x, y)
-    assert exps.dtype == logs.dtype == np.float32
-    np.testing.assert_allclose(exps, np.exp(x.astype(float)), rtol=3e-7)
-    np.testing.assert_allclose(logs, np.log(y.astype(float)), rtol=4e-7)
+    assert exps.dtype == logs.dtype == dtype
+    np.testing.assert_allclose(exps, np.exp(x.astype(float)), rtol=2.5 * np.finfo(dtype).eps)
+    np.testing.assert_allclose(logs, np.log(y.astype(float)), rtol=3.4 * np.finfo(dtype).eps)
+
+
+def test_an_edit_to_an_inlined_helper_leaves_no_stale_machine_code(tmp_path):
+    (package := tmp_path / "edited").mkdir()
+    (package / "helper.py").write_text(
+        "from edited.constants import STEP\nfrom seqbatch.kernels.threads import inline\n"
+        "@inline\ndef step(x): return x + STEP"
+    )
+    (package / "main.py").write_text(
+        "from edited.helper import step\nfrom seqbatch.kernels.threads import kernel\n"
+        "@kernel\ndef run(x): return step(x)"
+    )
+
+    def answer_and_cache_hits(step):
+        (package / "constants.py").write_text(f"STEP = {step}")
+        with pytest.MonkeyPatch.context() as patch:
+            patch.syspath_prepend(tmp_path)
+            patch.setattr(sys, "dont_write_bytecode", True)
+            run = import_module("edited.main").run
+            found = run(0), run.stats.cache_hits.total()
+        for name in [name for name in sys.modules if name.startswith("edited")]:
+            del sys.modules[name]
+        sources.source_digest.cache_clear()
+        sources._read.cache_clear()
+        return found
+
+    assert [answer_and_cache_hits(step) for step in (1, 1, 2)] == [(1, 0), (1, 1), (2, 0)]
 
 
 @numba.njit

@@ -5,7 +5,7 @@ import math
 
 import torch
 
-from hmm.kernels.frames import Chains
+from hmm.kernels.chains import Chains
 
 TOPOLOGIES = ["dense", "left_right", "scattered", "extreme"]
 

@@ -47,10 +47,10 @@ def test_each_clip_of_a_ragged_batch_is_tracked_as_it_is_alone(tracker, device):
 def test_a_frame_that_is_not_finite_is_refused(tracker, value):
     frames, outer = silhouettes()
     frames, start = frames[None].float(), corners_of(outer[:1])
-    with pytest.raises(ValueError, match="corners must be finite"):
+    with pytest.raises(ValueError, match=r"corners.* must be finite"):
         tracker(frames, start * value)
     frames[0, 3, 40, 50] = value
-    with pytest.raises(ValueError, match=r"clip 0 .* frame 3"):
+    with pytest.raises(ValueError, match=r"sequence 0, at frame 3"):
         tracker(frames, start)
 
 

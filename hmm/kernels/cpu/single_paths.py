@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hmm.kernels.cpu_layout import Sequences, Strips, evidence
+from hmm.kernels.cpu.layout import Sequences, Strips, evidence
 from seqbatch.kernels.lanewise import broadcast, full_like, largest, maximum, total, where_greater
 from seqbatch.kernels.simd import LANES, load, store, zero_like
 from seqbatch.kernels.threads import borrowing_kernel

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from hmm.kernels.cpu_layout import Sequences
+from hmm.kernels.cpu.layout import Sequences
 from seqbatch.kernels.lanewise import (
     accumulate,
     broadcast,

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 
-class Choices(nn.Module):
+class Categorical(nn.Module):
     """Distributions over the last dimension. Calling it gives their log-probabilities.
 
     What has probability 0 in `start` stays forbidden. `prior` is a Dirichlet prior: that many

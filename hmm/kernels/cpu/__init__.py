@@ -9,15 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hmm.kernels import cpu_abreast, cpu_paths, cpu_rows
-from hmm.kernels.cpu_launch import (
+from hmm.kernels.chains import Chains
+from hmm.kernels.cpu import batch_simd, normalise, single_paths
+from hmm.kernels.cpu.launch import (
     arcs_of,
-    fit_abreast,
     is_dense,
     run_on_chunks,
     sequences_of,
+    suits_batch_simd,
 )
-from hmm.kernels.cpu_layout import (
+from hmm.kernels.cpu.layout import (
     Sequences,
     Strips,
     aligned,
@@ -25,8 +26,7 @@ from hmm.kernels.cpu_layout import (
     cut_into_columns,
     cut_into_strips,
 )
-from hmm.kernels.cpu_sums import sum_paths
-from hmm.kernels.frames import Chains
+from hmm.kernels.cpu.sums import sum_paths
 from seqbatch.kernels.simd import LANES
 from seqbatch.kernels.threads import run_in_chunks
 
@@ -38,7 +38,7 @@ def score(c: Chains) -> Tensor:
 def forward(c: Chains) -> tuple[Tensor, Tensor]:
     results, _ = sum_paths(c, filtering=True)
     rows = results.log_filtered.reshape(-1, c.emission.shape[-1])
-    run_in_chunks(cpu_rows.log_normalise, len(rows), 20 * rows.size, rows)
+    run_in_chunks(normalise.log_normalise, len(rows), 20 * rows.size, rows)
     return _shaped(c, results.scores), _shaped(c, results.log_filtered)
 
 
@@ -51,12 +51,12 @@ def best_path(c: Chains) -> tuple[Tensor, Tensor]:
     sequences, transition = sequences_of(c), c.transition.numpy()
     (count, frames, _), allowed = sequences.emission.shape, transition > -np.inf
     scores, paths = np.empty(count, transition.dtype), np.full((count, frames), -1, np.int64)
-    if fit_abreast(sequences, 12):
+    if suits_batch_simd(sequences, 12):
         run_on_chunks(
-            partial(_best_abreast, sequences, transition, scores, paths), sequences, allowed
+            partial(_best_batch_simd, sequences, transition, scores, paths), sequences, allowed
         )
     else:
-        _best_in_turn(sequences, transition, allowed, scores, paths)
+        _best_state_simd(sequences, transition, allowed, scores, paths)
     return _shaped(c, scores), _shaped(c, paths)
 
 
@@ -67,13 +67,13 @@ def draw_path(c: Chains, uniform: Tensor) -> tuple[Tensor, Tensor]:
     given = transition, results.log_filtered, uniform.flatten(0, 1).numpy(), results.scores
 
     def run(start: int, stop: int) -> None:
-        cpu_paths.draw(start, stop, sequences, *given, paths, np.empty(transition.shape[1]))
+        single_paths.draw(start, stop, sequences, *given, paths, np.empty(transition.shape[1]))
 
     run_in_chunks(run, len(paths), 100 * results.log_filtered.size)
     return _shaped(c, results.scores), _shaped(c, paths)
 
 
-def _best_abreast(
+def _best_batch_simd(
     sequences: Sequences,
     transition: np.ndarray,
     scores: np.ndarray,
@@ -83,10 +83,10 @@ def _best_abreast(
 ) -> None:
     rows, dtype = blocks_for(sequences.emission[0].size) * LANES, transition.dtype
     space = *aligned((2, rows, LANES), dtype), np.zeros((1, LANES), dtype), np.zeros((1, LANES))
-    cpu_abreast.viterbi(start, stop, sequences, transition, scores, paths, *space)
+    batch_simd.viterbi(start, stop, sequences, transition, scores, paths, *space)
 
 
-def _best_in_turn(
+def _best_state_simd(
     sequences: Sequences,
     transition: np.ndarray,
     allowed: np.ndarray,
@@ -104,7 +104,7 @@ def _best_in_turn(
 
     def run(start: int, stop: int) -> None:
         space = aligned((2, width), dtype), aligned((frames, width), dtype)
-        cpu_paths.viterbi(
+        single_paths.viterbi(
             start, stop, sequences, transition, columns, strips, scores, paths, *space
         )
 

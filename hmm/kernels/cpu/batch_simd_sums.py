@@ -1,6 +1,6 @@
 """Forward-backward for many short sequences of a small model, with a sequence in each lane.
 
-The arithmetic is `cpu_sparse`'s, and the layout `cpu_abreast`'s.
+The arithmetic is `sparse`'s, and the layout `batch_simd`'s.
 """
 
 import math
@@ -8,9 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hmm.kernels.cpu_abreast import gather
-from hmm.kernels.cpu_layout import Results, Sequences
-from hmm.kernels.cpu_sparse import EXPONENT, LN2, MANTISSA
+from hmm.kernels.cpu.batch_simd import gather
+from hmm.kernels.cpu.layout import Results, Sequences
+from hmm.kernels.cpu.sparse import EXPONENT, LN2, MANTISSA
+from seqbatch.kernels.elementary import (
+    exp_exponent,
+    exp_mantissa,
+    exponent_of,
+    mantissa_of,
+    power_of_two,
+)
 from seqbatch.kernels.lanewise import (
     accumulate,
     broadcast,
@@ -19,13 +26,6 @@ from seqbatch.kernels.lanewise import (
     store_first,
     transpose,
     where_greater,
-)
-from seqbatch.kernels.powers import (
-    exp_exponent,
-    exp_mantissa,
-    exponent_of,
-    mantissa_of,
-    power_of_two,
 )
 from seqbatch.kernels.simd import LANES, load, store, zero_like
 from seqbatch.kernels.threads import borrowing_kernel, inline

@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmm.kernels.cpu_layout import STRETCH, Results, Sequences, Strips, evidence, peak_evidence
-from seqbatch.kernels.lanewise import accumulate, full_like, largest, maximum, store_first, total
-from seqbatch.kernels.powers import (
+from hmm.kernels.cpu.layout import STRETCH, Results, Sequences, Strips, evidence, peak_evidence
+from seqbatch.kernels.elementary import (
     exp_exponent,
     exp_mantissa,
     exponent_of,
-    log_mantissa,
+    log,
     mantissa_of,
     power_of_two,
 )
+from seqbatch.kernels.lanewise import accumulate, full_like, largest, maximum, store_first, total
 from seqbatch.kernels.simd import LANES, load, store, zero_like
 from seqbatch.kernels.threads import borrowing_kernel, inline
 
@@ -114,7 +114,7 @@ def _filter(
             store(filtered, (EXPONENT, t & rows, column), exponent)
             highest = maximum(exponent, highest)
             if results.log_filtered.shape[0] > 0:
-                logs = log_mantissa(mantissa) + exponent * LN2
+                logs = log(mantissa) + exponent * LN2
                 store_first(results.log_filtered, (n, t, column), states - column, logs)
         lead = largest(highest)
         if largest(peak) == math.inf:

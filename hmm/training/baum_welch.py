@@ -7,13 +7,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from hmm import moments
 from hmm.base import MarkovModel
-from hmm.batches import Batch
-from hmm.clustering import cluster, evenly_drawn
+from hmm.emissions.mixture import GaussianMixture, mix
 from hmm.inference import forward_backward, log_likelihood, viterbi
-from hmm.mixture import GaussianMixture, mix
-from hmm.precision import widest
+from hmm.observations import Observations
+from hmm.training import moments
+from hmm.training.clustering import cluster, evenly_drawn
+from seqbatch.precision import widest
 from seqbatch.ranks import Group, gathered, summed
 
 _WARM_UP = 8  # iterations with one Gaussian a state, before mixtures or the final run
@@ -37,7 +37,7 @@ class BaumWelch:
         self,
         model: MarkovModel,
         mixture: GaussianMixture,
-        batches: Iterable[Batch],
+        batches: Iterable[Observations],
         group: Group = None,
     ) -> None:
         self.model, self.mixture, self.batches, self.group = model, mixture, batches, group
@@ -50,14 +50,14 @@ class BaumWelch:
         self.mixture = single = mixture.with_components(1)
         single.means.copy_(self.origin[..., None, :])
         sample = cache(lambda: _leading(self.batches, self.group))  # only clustering needs it
-        guess = model._first_guess(sample)
+        guess = model._initial_posteriors(sample)
         guessed = moments.no_moments(single, self.origin)
         for batch, powers in self._pass():
             shares = batch.by_gaussians(guess(batch))[..., None, :]
             moments.add_moments(guessed, single, powers, shares, batch.states)
         guessed = guessed.summed(self.group)
         moments.estimate(single, guessed, moments.spread_of(guessed, single))
-        for choices in (*model._choices(), mixture.weights):
+        for choices in (*model._distributions(), mixture.weights):
             choices.reset()
         # With transcripts, the guess is too rough to measure the variance within a state by.
         if mixture.components > 1 or batch.networks is not None:
@@ -73,7 +73,7 @@ class BaumWelch:
 
         Each model of a batch stops by itself, once an iteration gains it less than `tolerance`.
         """
-        mixture, choices, expected = self.mixture, self.model._choices(), self.expect()
+        mixture, choices, expected = self.mixture, self.model._distributions(), self.expect()
         spread = moments.spread_of(expected.moments, mixture)
         frames = expected.moments.counts.sum((-2, -1))
         parameters = [*mixture.parameters(), *(choice.logits for choice in choices)]
@@ -105,7 +105,7 @@ class BaumWelch:
         """The E step. Under a transcript, only the Gaussians of its words are scored."""
         model, sums = self.model, moments.no_moments(self.mixture, self.origin)
         total = self.origin.new_zeros(model.batch_shape)
-        counts = [total.new_zeros(choices.logits.shape) for choices in model._choices()]
+        counts = [total.new_zeros(choices.logits.shape) for choices in model._distributions()]
         for batch, powers in self._pass():
             joint, scores = self._score(batch, powers)
             smoothed = model._infer(forward_backward, batch, scores)
@@ -126,15 +126,15 @@ class BaumWelch:
             total += scores.reshape(*total.shape, -1).sum(-1, dtype=total.dtype)
         return summed(total, self.group)
 
-    def align(self, batch: Batch) -> Tensor:
+    def align(self, batch: Observations) -> Tensor:
         """The emission state of each frame on the best path."""
         scores = self._score(*self._expanded(batch))[1]
         return batch.states_along(self.model._infer(viterbi, batch, scores).states)
 
-    def _pass(self) -> Iterable[tuple[Batch, Tensor]]:
+    def _pass(self) -> Iterable[tuple[Observations, Tensor]]:
         return self._kept or map(self._expanded, self.batches)
 
-    def _expanded(self, batch: Batch) -> tuple[Batch, Tensor]:
+    def _expanded(self, batch: Observations) -> tuple[Observations, Tensor]:
         """With the powers of its frames. Those that were not seen become rows of zeros."""
         x = batch.by_gaussians(batch.x).to(self.origin.dtype)
         powers = self.mixture.form.powers(x - self.origin)
@@ -142,12 +142,12 @@ class BaumWelch:
             powers *= batch.by_gaussians(batch.seen[..., None])
         return batch, powers
 
-    def _score(self, batch: Batch, powers: Tensor) -> tuple[Tensor, Tensor]:
+    def _score(self, batch: Observations, powers: Tensor) -> tuple[Tensor, Tensor]:
         joint = self.mixture.joint(powers, self.origin, batch.states)
         joint = joint.to(self.mixture.means.dtype, memory_format=torch.contiguous_format)
         return joint, mix(joint).reshape(*batch.seen.shape, -1)
 
-    def _clusters(self, batches: list[Batch], count: int) -> Tensor:
+    def _clusters(self, batches: list[Observations], count: int) -> Tensor:
         """`count` means for each state, from the frames that are aligned with it."""
         single = self.mixture
         means = single.means.flatten(0, -3)
@@ -162,7 +162,7 @@ class BaumWelch:
         return (means + offsets).view(*single.batch_shape, single.states, count, -1)
 
 
-def _mean_frame(batches: Iterable[Batch], group: Group) -> Tensor:
+def _mean_frame(batches: Iterable[Observations], group: Group) -> Tensor:
     sums = frames = torch.zeros(())
     for batch in batches:
         seen = batch.seen.flatten(-2)[..., None]
@@ -174,7 +174,7 @@ def _mean_frame(batches: Iterable[Batch], group: Group) -> Tensor:
     return (sums / frames).to(widest(sums.device))
 
 
-def _leading(batches: Iterable[Batch], group: Group) -> list[Batch]:
+def _leading(batches: Iterable[Observations], group: Group) -> list[Observations]:
     """The first batches of every rank, so that all of them find the same clusters."""
     taken, frames, most = [], 0, _FRAMES_TO_CLUSTER // (1 if group is None else group.size())
     for batch in batches:

@@ -1,19 +1,17 @@
 """Frames on their way to an emission."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from hmm.arguments import broadcast_models
-from hmm.networks import Networks
+from hmm.words.networks import Networks
 from seqbatch import check_finite, check_lengths, frame_mask
 
 
-class Batch(NamedTuple):
+class Observations(NamedTuple):
     """Checked sequences. Padding and missing frames repeat the last frame that was seen.
 
     An emission that looks at neighbouring frames then treats each sequence as it would alone.
@@ -46,33 +44,25 @@ class Batch(NamedTuple):
                 f"{kind} through its {int(self.lengths[*place])} frames"
             )
 
-    def detached(self) -> "Batch":
+    def detached(self) -> "Observations":
         return self._replace(x=self.x.detach())
 
-    def to(self, device: torch.device | str) -> "Batch":
+    def to(self, device: torch.device | str) -> "Observations":
         """For a batch with no transcripts."""
         x, lengths, seen, rows = (tensor.to(device) for tensor in self[:4])
-        return Batch(x, lengths, seen, rows)
+        return Observations(x, lengths, seen, rows)
 
-    def part(self, rows: Tensor) -> "Batch":
+    def part(self, rows: Tensor) -> "Observations":
         """Some of the sequences, without the padding that all of them share."""
         lengths = self.lengths[..., rows]
         frames = max(1, int(lengths.max()))
         x, seen = self.x[..., :frames, :][..., rows, :, :], self.seen[..., rows, :frames]
-        return Batch(x, lengths, seen, self.rows[..., rows])
+        return Observations(x, lengths, seen, self.rows[..., rows])
 
 
-@dataclass(frozen=True)
-class Stream:
-    """Batches that are made anew for each pass, so that they are never all in memory."""
-
-    make: Callable[[], Iterator[Batch]]
-
-    def __iter__(self) -> Iterator[Batch]:
-        return self.make()
-
-
-def as_batch(x: Tensor, lengths: Tensor | None, missing: Tensor | None = None) -> Batch:
+def as_observations(
+    x: Tensor, lengths: Tensor | None, missing: Tensor | None = None
+) -> Observations:
     check_features(x)
     batch, frames, _ = x.shape[-3:]
     whole = lengths is None and missing is None
@@ -91,7 +81,7 @@ def as_batch(x: Tensor, lengths: Tensor | None, missing: Tensor | None = None) -
     if not whole and seen.numel():
         x = _repeat_last_seen(x, seen)
     check_finite(x)
-    return Batch(x, lengths, seen, torch.arange(batch, device=x.device))
+    return Observations(x, lengths, seen, torch.arange(batch, device=x.device))
 
 
 def check_features(x: Tensor, features: int | None = None) -> None:

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
+from seqbatch.kernels.elementary import exp_exponent, exp_mantissa, power_of_two
 from seqbatch.kernels.lanewise import full_like, largest, load_first, maximum, store_first, total
-from seqbatch.kernels.powers import exp_exponent, exp_mantissa, power_of_two
 from seqbatch.kernels.simd import LANES, zero_like
 from seqbatch.kernels.threads import borrowing_kernel
 
 
 @borrowing_kernel
 def log_normalise(start: int, stop: int, rows: np.ndarray) -> None:
-    """`frames.log_normalise`, in place."""
+    """`chains.log_normalise`, in place."""
     width = rows.shape[1]
     for row in range(start, stop):
         highest, summed = full_like(rows, -math.inf), zero_like(rows)

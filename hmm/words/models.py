@@ -9,14 +9,15 @@ import torch
 from jaxtyping import Bool, Float, Integer
 from torch import Tensor, nn
 
-from hmm import inference, training
+from hmm import inference
 from hmm.base import MarkovModel
-from hmm.batches import Batch, as_batch
-from hmm.choices import Choices
-from hmm.first_guess import flat
-from hmm.kernels.frames import last_frames
-from hmm.lexicon import SILENCE, Grammar, Lexicon, word_loop, words_of
-from hmm.networks import Networks, write_out
+from hmm.categorical import Categorical
+from hmm.kernels.chains import last_frames
+from hmm.observations import Observations, as_observations
+from hmm.training import fitting
+from hmm.training.initialisation import flat
+from hmm.words.lexicon import SILENCE, Grammar, Lexicon, word_loop, words_of
+from hmm.words.networks import Networks, write_out
 
 Frames = Float[Tensor, "batch frames features"]
 Lengths = Integer[Tensor, " batch"]
@@ -53,7 +54,7 @@ class WordModels(MarkovModel):
     def __init__(self, lexicon: Lexicon, emission: nn.Module, *, prior: float = 1.0) -> None:
         super().__init__(emission, lexicon.states, batch_shape=())
         self.lexicon = lexicon
-        self.moves = Choices(lexicon.moves(), prior)
+        self.moves = Categorical(lexicon.moves(), prior)
 
     def get_extra_state(self) -> Tensor:
         """A digest of whose each state is. It is a tensor, so that safetensors can hold it."""
@@ -81,7 +82,7 @@ class WordModels(MarkovModel):
         `alignment` gives a `Hybrid` its first targets, such as the `states` that another model of
         the same lexicon found in another stream. By default they come from Gaussians.
         """
-        whole = as_batch(x, lengths).detached()
+        whole = as_observations(x, lengths).detached()
         grammars = _grammars(transcripts, whole)
         said = {self.lexicon.index(word) for grammar in grammars for (word,) in grammar.slots}
         unsaid = [word for index, word in enumerate(self.lexicon.words) if index not in said]
@@ -92,9 +93,9 @@ class WordModels(MarkovModel):
         nodes = self._write_out([max(grammars, key=lambda g: len(g.slots))]).states.shape[1]
         batches = [
             batch._replace(networks=self._write_out([grammars[row] for row in batch.rows.tolist()]))
-            for batch in training.buckets(whole, nodes, self.emission)
+            for batch in fitting.buckets(whole, nodes, self.emission)
         ]
-        training.fit(self, whole, batches, iterations, tolerance, warm_start, held_out, alignment)
+        fitting.fit(self, whole, batches, iterations, tolerance, warm_start, held_out, alignment)
         return self
 
     def log_likelihood(
@@ -186,26 +187,30 @@ class WordModels(MarkovModel):
     def _write_out(self, grammars: list[Grammar]) -> Networks:
         return write_out(self.lexicon, grammars, self.moves.logits.device)
 
-    def _transcribed(self, x: Tensor, transcripts: Transcripts, lengths: Tensor | None) -> Batch:
-        batch = as_batch(x, lengths)
+    def _transcribed(
+        self, x: Tensor, transcripts: Transcripts, lengths: Tensor | None
+    ) -> Observations:
+        batch = as_observations(x, lengths)
         return batch._replace(networks=self._write_out(_grammars(transcripts, batch)))
 
-    def _infer(self, function: Callable[..., Any], batch: Batch, node_scores: Tensor) -> Any:
+    def _infer(self, function: Callable[..., Any], batch: Observations, node_scores: Tensor) -> Any:
         """Each sequence has a chain of its own, so it is a model with a batch of one."""
         assert batch.networks is not None
         initial, transition, final = batch.networks.chain(self.moves())
         return function(initial, transition, node_scores[:, None], batch.lengths[:, None], final)
 
-    def _count(self, batch: Batch, smoothed: inference.Smoothed) -> list[Tensor]:
+    def _count(self, batch: Observations, smoothed: inference.Smoothed) -> list[Tensor]:
         assert batch.networks is not None
         last = last_frames(smoothed.posteriors[:, 0], batch.lengths)
         return [batch.networks.count_moves(smoothed.transition_counts, last, self.moves.logits)]
 
-    def _first_guess(self, sample: Callable[[], list[Batch]]) -> Callable[[Batch], Tensor]:
+    def _initial_posteriors(
+        self, sample: Callable[[], list[Observations]]
+    ) -> Callable[[Observations], Tensor]:
         return flat
 
 
-def _grammars(transcripts: Transcripts, batch: Batch) -> list[Grammar]:
+def _grammars(transcripts: Transcripts, batch: Observations) -> list[Grammar]:
     if isinstance(transcripts, str) or batch.lengths.shape != (len(transcripts),):
         raise ValueError(f"x is {tuple(batch.x.shape)}: give a list with one transcript a sequence")
     return [Grammar(tuple((word,) for word in words_of(text))) for text in transcripts]

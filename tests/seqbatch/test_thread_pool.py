@@ -3,13 +3,13 @@ import threading
 import pytest
 import torch
 
-from seqbatch.kernels import team
+from seqbatch.kernels import thread_pool
 
 
 @pytest.fixture(params=["torch's threads", "a pool"], autouse=True)
 def _three_threads(request, monkeypatch):
     if request.param == "a pool":
-        monkeypatch.setattr(team, "_PARALLEL", None)
+        monkeypatch.setattr(thread_pool, "_PARALLEL", None)
     before = torch.get_num_threads()
     torch.set_num_threads(3)
     yield
@@ -23,7 +23,7 @@ def test_every_thread_runs_the_job_at_once():
         barrier.wait()
         seen.add(threading.get_ident())
 
-    team.on_all_threads(job)
+    thread_pool.on_all_threads(job)
     assert len(seen) == 3
     assert torch.get_num_threads() == 3
 
@@ -34,4 +34,4 @@ def test_an_error_on_another_thread_reaches_the_caller():
             raise KeyError("lost")
 
     with pytest.raises(KeyError, match="lost"):
-        team.on_all_threads(job)
+        thread_pool.on_all_threads(job)

@@ -3,16 +3,17 @@
 import numpy as np
 from torch import Tensor
 
-from hmm.kernels import cpu_abreast_sums, cpu_dense, cpu_sparse
-from hmm.kernels.cpu_launch import (
+from hmm.kernels.chains import Chains
+from hmm.kernels.cpu import batch_simd_sums, dense, sparse
+from hmm.kernels.cpu.launch import (
     arcs_of,
-    fit_abreast,
     is_dense,
     models_of,
     run_on_chunks,
     sequences_of,
+    suits_batch_simd,
 )
-from hmm.kernels.cpu_layout import (
+from hmm.kernels.cpu.layout import (
     Results,
     Sequences,
     aligned,
@@ -20,7 +21,6 @@ from hmm.kernels.cpu_layout import (
     cut_into_columns,
     cut_into_strips,
 )
-from hmm.kernels.frames import Chains
 from seqbatch.kernels.simd import LANES
 
 
@@ -41,8 +41,12 @@ def sum_paths(
     allowed = transition > -np.inf
     if is_dense(allowed):
         _sum_dense(sequences, transition, allowed, results, counts)
-    elif fit_abreast(sequences, 16) and shape[1] <= cpu_abreast_sums.MOST_FRAMES and not filtering:
-        _sum_abreast(sequences, transition, allowed, results, counts)
+    elif (
+        suits_batch_simd(sequences, 16)
+        and shape[1] <= batch_simd_sums.MOST_FRAMES
+        and not filtering
+    ):
+        _sum_batch_simd(sequences, transition, allowed, results, counts)
     if np.isnan(results.scores).any():
         _sum_sparse(sequences, transition, allowed, results, counts)
     return results, counts
@@ -58,7 +62,7 @@ def _sum_dense(
     (_, frames, states), dtype = sequences.emission.shape, transition.dtype
     log_scale = transition.max((1, 2), initial=np.finfo(dtype).min)
     weights = np.exp(transition - log_scale[:, None, None])
-    matrices = cpu_dense.Matrices(
+    matrices = dense.Matrices(
         forward=cut_into_columns(weights, 1),
         backward=cut_into_columns(weights.mT, 0) if counts.size else np.empty((0,) * 4, dtype),
         log_scale=log_scale,
@@ -70,7 +74,7 @@ def _sum_dense(
         models = models_of(sequences, start, stop)
         filtered, predicted = aligned((2, frames if counts.size else 2, width), dtype)
         pairs = np.zeros((len(counts[models]), width, width))
-        cpu_dense.sum_paths(start, stop, sequences, matrices, results, filtered, predicted, pairs)
+        dense.sum_paths(start, stop, sequences, matrices, results, filtered, predicted, pairs)
         return models, pairs[:, :states, :states]
 
     for models, pairs in run_on_chunks(run, sequences, allowed):
@@ -78,7 +82,7 @@ def _sum_dense(
             counts[models] += pairs * weights[models]
 
 
-def _sum_abreast(
+def _sum_batch_simd(
     sequences: Sequences,
     transition: np.ndarray,
     allowed: np.ndarray,
@@ -88,8 +92,8 @@ def _sum_abreast(
     (_, frames, states), dtype = sequences.emission.shape, transition.dtype
     source, target = np.nonzero(allowed.any(0))
     moves = target - source
-    band = cpu_abreast_sums.Band(
-        cpu_sparse.as_pairs(transition), moves.min(initial=0), moves.max(initial=0)
+    band = batch_simd_sums.Band(
+        sparse.as_pairs(transition), moves.min(initial=0), moves.max(initial=0)
     )
 
     def run(start: int, stop: int) -> tuple[slice, np.ndarray]:
@@ -98,11 +102,11 @@ def _sum_abreast(
             aligned((5, blocks_for(frames * states) * LANES, LANES), dtype),
             np.zeros((3, LANES), dtype),
         )
-        space = cpu_abreast_sums.Space(
+        space = batch_simd_sums.Space(
             rows[0], rows[1:3], rows[3:], single[:1], single[1:], np.zeros((1, LANES))
         )
         flows = np.zeros((len(counts[models]), states, states, LANES))
-        cpu_abreast_sums.sum_paths(start, stop, sequences, band, results, space, flows)
+        batch_simd_sums.sum_paths(start, stop, sequences, band, results, space, flows)
         return models, flows
 
     for models, flows in run_on_chunks(run, sequences, allowed, speed=4):
@@ -120,18 +124,18 @@ def _sum_sparse(
     (_, frames, states), dtype = sequences.emission.shape, transition.dtype
     model, source, target = arcs = arcs_of(allowed)
     strips, places = cut_into_strips(transition.shape, arcs, transition[arcs])
-    arriving = leaving = cpu_sparse.as_arcs(strips)
+    arriving = leaving = sparse.as_arcs(strips)
     if counts.size:
         strips, places = cut_into_strips(
             transition.shape, (model, target, source), transition[arcs]
         )
-        leaving = cpu_sparse.as_arcs(strips)
+        leaving = sparse.as_arcs(strips)
     shape = 2, 2, (frames if counts.size else 2) + 1, blocks_for(states) * LANES
 
     def run(start: int, stop: int) -> np.ndarray:
         space = aligned(shape, dtype)
         flows = np.zeros(strips.log_weight.shape)
-        cpu_sparse.sum_paths(start, stop, sequences, arriving, leaving, results, *space, flows)
+        sparse.sum_paths(start, stop, sequences, arriving, leaving, results, *space, flows)
         return flows
 
     flows = run_on_chunks(run, sequences, allowed)

@@ -10,8 +10,8 @@ from jaxtyping import Bool, Float, Integer
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from hmm.batches import check_features
-from hmm.precision import widest
+from hmm.observations import check_features
+from seqbatch.precision import widest
 
 _FRAMES_AT_ONCE = 4096
 _WARM_UP = 0.1  # of an annealed fit's steps

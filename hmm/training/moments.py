@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from hmm.mixture import GaussianMixture
+from hmm.emissions.mixture import GaussianMixture
 from seqbatch.ranks import Group, summed
 
 _UNSEEN = 1e-20  # frames

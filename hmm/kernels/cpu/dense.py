@@ -10,7 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hmm.kernels.cpu_layout import STRETCH, Results, Sequences, evidence, peak_evidence
+from hmm.kernels.cpu.layout import STRETCH, Results, Sequences, evidence, peak_evidence
+from seqbatch.kernels.elementary import (
+    exp_exponent,
+    exp_mantissa,
+    log,
+    power_of_two,
+)
 from seqbatch.kernels.lanewise import (
     accumulate,
     broadcast,
@@ -20,14 +26,6 @@ from seqbatch.kernels.lanewise import (
     smallest,
     store_first,
     total,
-)
-from seqbatch.kernels.powers import (
-    exp_exponent,
-    exp_mantissa,
-    exponent_of,
-    log_mantissa,
-    mantissa_of,
-    power_of_two,
 )
 from seqbatch.kernels.simd import LANES, load, store, zero_like
 from seqbatch.kernels.threads import borrowing_kernel, inline
@@ -98,7 +96,7 @@ def _filter(
             store(filtered, (t & rows, column), joint)
             lowest, summed = minimum(ahead, lowest), summed + joint
             if results.log_filtered.shape[0] > 0:
-                logs = logs + log_mantissa(mantissa_of(ahead)) + exponent_of(ahead) * math.log(2)
+                logs = logs + log(ahead)
                 store_first(results.log_filtered, (n, t, column), states - column, logs)
         if smallest(lowest) < matrices.least or not -math.inf < peak < math.inf:
             return math.nan

@@ -6,16 +6,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from hmm.batches import Batch
-from hmm.clustering import cluster, evenly_drawn, nearest
-from hmm.lexicon import SILENCE
-from hmm.precision import widest
+from hmm.observations import Observations
+from hmm.training.clustering import cluster, evenly_drawn, nearest
+from hmm.words.lexicon import SILENCE
+from seqbatch.precision import widest
 
 
-def by_time(states: int) -> Callable[[Batch], Tensor]:
+def by_time(states: int) -> Callable[[Observations], Tensor]:
     """For left-right models: equal stretches of each sequence, of at least a frame."""
 
-    def guess(batch: Batch) -> Tensor:
+    def guess(batch: Observations) -> Tensor:
         times = torch.arange(batch.x.shape[-2], device=batch.x.device)
         stretches = times * states // batch.lengths.clamp(min=states)[..., None]
         return one_hot(stretches.clamp(max=states - 1), states)
@@ -23,7 +23,7 @@ def by_time(states: int) -> Callable[[Batch], Tensor]:
     return guess
 
 
-def by_clusters(batches: list[Batch], states: int) -> Callable[[Batch], Tensor]:
+def by_clusters(batches: list[Observations], states: int) -> Callable[[Observations], Tensor]:
     """For models that return to their states: k-means.
 
     A feature's unit is its typical step from frame to frame, which is nearer than its overall
@@ -39,14 +39,14 @@ def by_clusters(batches: list[Batch], states: int) -> Callable[[Batch], Tensor]:
     units = torch.where(units > 0, units, 1)
     centres = cluster((points - centre) / units, states)
 
-    def guess(batch: Batch) -> Tensor:
+    def guess(batch: Observations) -> Tensor:
         rows = batch.x.reshape(models.numel(), -1, batch.x.shape[-1])
         return nearest((rows - centre) / units, centres).view(*batch.seen.shape, states)
 
     return guess
 
 
-def flat(batch: Batch) -> Tensor:
+def flat(batch: Observations) -> Tensor:
     """For transcripts: any state of a word may be anywhere, and silence is at the two ends."""
     assert batch.networks is not None
     times, lengths = torch.arange(batch.x.shape[1], device=batch.x.device), batch.lengths[:, None]

@@ -7,19 +7,19 @@ import torch
 from torch import Tensor
 
 from hmm.base import MarkovModel
-from hmm.batches import Batch, Stream, check_features
-from hmm.baum_welch import BaumWelch
-from hmm.hybrid import Hybrid
+from hmm.emissions.hybrid import Hybrid
+from hmm.emissions.mixture import GaussianMixture
 from hmm.inference import log_likelihood
-from hmm.mixture import GaussianMixture
-from hmm.realignment import realign_and_train
-from seqbatch import length_buckets
+from hmm.observations import Observations, check_features
+from hmm.training.baum_welch import BaumWelch
+from hmm.training.realignment import realign_and_train
+from seqbatch import Reiterable, length_buckets
 from seqbatch.ranks import Group, copy_first
 
 _ELEMENTS = 2**19  # of a bucket's scores, so that they stay in cache
 
 
-def buckets(whole: Batch, states: int, emission: torch.nn.Module) -> list[Batch]:
+def buckets(whole: Observations, states: int, emission: torch.nn.Module) -> list[Observations]:
     """Sequences of like length, in groups that keep an iteration's memory small."""
     if not whole.seen.any():
         return []
@@ -33,8 +33,8 @@ def buckets(whole: Batch, states: int, emission: torch.nn.Module) -> list[Batch]
 
 def fit(
     model: MarkovModel,
-    whole: Batch,
-    batches: list[Batch],
+    whole: Observations,
+    batches: list[Observations],
     iterations: int,
     tolerance: float,
     warm_start: bool,
@@ -60,7 +60,7 @@ def fit(
 def fit_stream(
     model: MarkovModel,
     pieces: Iterable[Any],
-    split: Callable[..., list[Batch]],
+    split: Callable[..., list[Observations]],
     iterations: int,
     tolerance: float,
     warm_start: bool,
@@ -71,7 +71,7 @@ def fit_stream(
         raise ValueError("only a GaussianMixture is fitted from a stream")
     if iter(pieces) is pieces:
         raise ValueError("pieces are read once an iteration, so they cannot be an iterator")
-    batches = Stream(lambda: (batch for piece in pieces for batch in split(*piece)))
+    batches = Reiterable(lambda: (batch for piece in pieces for batch in split(*piece)))
     _prepare(model, batches, iterations)
     copy_first(model, group)
     model.history = _baum_welch(
@@ -81,7 +81,7 @@ def fit_stream(
 
 
 @torch.no_grad()
-def _prepare(model: MarkovModel, batches: Iterable[Batch], iterations: int) -> None:
+def _prepare(model: MarkovModel, batches: Iterable[Observations], iterations: int) -> None:
     """Refuse what cannot be trained on, before any parameter changes."""
     if iterations < 1:
         raise ValueError(f"iterations must be at least 1, not {iterations}")
@@ -103,7 +103,7 @@ def _prepare(model: MarkovModel, batches: Iterable[Batch], iterations: int) -> N
 def _baum_welch(
     model: MarkovModel,
     mixture: GaussianMixture,
-    batches: Iterable[Batch],
+    batches: Iterable[Observations],
     iterations: int,
     tolerance: float,
     warm_start: bool,
@@ -119,7 +119,7 @@ def _baum_welch(
     return history.clone()
 
 
-def _ascend(model: MarkovModel, batches: list[Batch], iterations: int) -> Tensor:
+def _ascend(model: MarkovModel, batches: list[Observations], iterations: int) -> Tensor:
     """For any other emission: L-BFGS on the log-likelihood, from the present parameters."""
     frames, history = sum(int(batch.seen.sum()) for batch in batches), []
     optimiser = torch.optim.LBFGS(
@@ -128,7 +128,7 @@ def _ascend(model: MarkovModel, batches: list[Batch], iterations: int) -> Tensor
 
     def loss() -> float:
         optimiser.zero_grad()
-        prior = sum(choices.log_prior().sum() for choices in model._choices()) / frames
+        prior = sum(choices.log_prior().sum() for choices in model._distributions()) / frames
         total = _backward(-torch.as_tensor(prior))
         for batch in batches:
             scores = model._infer(log_likelihood, batch, model._node_scores(batch))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hmm.lexicon import SILENCE, Grammar, Lexicon
+from hmm.words.lexicon import SILENCE, Grammar, Lexicon
 
 _OUTSIDE = -1  # the target of an arc that ends the sentence
 _PADDING = -2  # the word of a node that only fills a batch

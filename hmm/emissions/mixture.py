@@ -6,10 +6,10 @@ import torch
 from jaxtyping import Float, Integer
 from torch import Tensor, nn
 
-from hmm.batches import check_features
-from hmm.choices import Choices
-from hmm.covariance import FORMS
-from hmm.precision import widest
+from hmm.categorical import Categorical
+from hmm.emissions.covariance import FORMS
+from hmm.observations import check_features
+from seqbatch.precision import widest
 
 _ELEMENTS = 2**19  # scores that are worked on at once, so that they stay in cache
 
@@ -51,7 +51,7 @@ class GaussianMixture(nn.Module):
         self.covariance, self.form = covariance, FORMS[covariance]
         self.batch_shape, self.variance_floor = tuple(batch_shape), variance_floor
         owners = (1, 1) if self.form.shared else (states, components)
-        self.weights = Choices(torch.ones(*batch_shape, states, components), prior)
+        self.weights = Categorical(torch.ones(*batch_shape, states, components), prior)
         self.means = nn.Parameter(torch.randn(*batch_shape, states, components, features))
         self.scales = nn.Parameter(
             self.form.from_variances(torch.ones(*batch_shape, *owners, features))

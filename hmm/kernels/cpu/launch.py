@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from hmm.kernels.cpu_layout import (
+from hmm.kernels.chains import Chains
+from hmm.kernels.cpu.layout import (
     Sequences,
 )
-from hmm.kernels.frames import Chains
 from seqbatch.kernels.simd import LANES
 from seqbatch.kernels.threads import run_in_chunks
 
 
-def fit_abreast(sequences: Sequences, most_states: int) -> bool:
+def suits_batch_simd(sequences: Sequences, most_states: int) -> bool:
     """Whether a sequence a lane is faster than a state a lane."""
     return sequences.emission.shape[2] <= most_states and sequences.batch >= LANES
 

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from hmm.base import MarkovModel
-from hmm.batches import Batch
-from hmm.baum_welch import BaumWelch
-from hmm.hybrid import Hybrid
+from hmm.emissions.hybrid import Hybrid
+from hmm.emissions.mixture import GaussianMixture
 from hmm.inference import forward_backward, viterbi
-from hmm.mixture import GaussianMixture
+from hmm.observations import Observations
+from hmm.training.baum_welch import BaumWelch
 
 _HELD_OUT = 0.1  # of the sequences, unless the caller names them
 
@@ -18,8 +18,8 @@ _HELD_OUT = 0.1  # of the sequences, unless the caller names them
 def realign_and_train(
     model: MarkovModel,
     hybrid: Hybrid,
-    whole: Batch,
-    batches: list[Batch],
+    whole: Observations,
+    batches: list[Observations],
     iterations: int,
     tolerance: float,
     warm_start: bool,
@@ -44,7 +44,7 @@ def realign_and_train(
     return -torch.tensor(losses)
 
 
-def _held_out(whole: Batch, given: Tensor | None) -> Tensor:
+def _held_out(whole: Observations, given: Tensor | None) -> Tensor:
     count = len(whole.rows)
     if given is None:
         return torch.randperm(count).to(whole.rows.device) < math.ceil(_HELD_OUT * count)
@@ -55,10 +55,16 @@ def _held_out(whole: Batch, given: Tensor | None) -> Tensor:
 
 @torch.no_grad()
 def _bootstrap(
-    model: MarkovModel, whole: Batch, batches: list[Batch], iterations: int, tolerance: float
+    model: MarkovModel,
+    whole: Observations,
+    batches: list[Observations],
+    iterations: int,
+    tolerance: float,
 ) -> Tensor:
     """A first alignment, and transitions, from one Gaussian a state."""
-    gaussians = GaussianMixture(model.states, whole.x.shape[-1]).to(model._choices()[0].logits)
+    gaussians = GaussianMixture(model.states, whole.x.shape[-1]).to(
+        model._distributions()[0].logits
+    )
     trainer = BaumWelch(model, gaussians, batches)
     trainer.start(tolerance)
     trainer.run(iterations, tolerance)
@@ -66,7 +72,7 @@ def _bootstrap(
 
 
 @torch.no_grad()
-def _realign(model: MarkovModel, whole: Batch, batches: list[Batch]) -> Tensor:
+def _realign(model: MarkovModel, whole: Observations, batches: list[Observations]) -> Tensor:
     """The best paths under the present emission. Transitions are estimated from them."""
     paths = []
     for batch in batches:
@@ -76,7 +82,9 @@ def _realign(model: MarkovModel, whole: Batch, batches: list[Batch]) -> Tensor:
 
 
 @torch.no_grad()
-def _follow(model: MarkovModel, whole: Batch, batches: list[Batch], alignment: Tensor) -> Tensor:
+def _follow(
+    model: MarkovModel, whole: Observations, batches: list[Observations], alignment: Tensor
+) -> Tensor:
     """Estimate the transitions from an alignment, and return it with −1 at unseen frames."""
     if alignment.is_floating_point() or alignment.shape != whole.seen.shape:
         raise ValueError(f"alignment must name a state for each frame: {tuple(whole.seen.shape)}")
@@ -93,12 +101,12 @@ def _follow(model: MarkovModel, whole: Batch, batches: list[Batch], alignment: T
         smoothed = model._infer(forward_backward, batch, scores)
         batch.refuse_impossible(smoothed.log_likelihood, " that follows its alignment")
         counts.append(model._count(batch, smoothed))
-    for choices, parts in zip(model._choices(), zip(*counts, strict=True), strict=True):
+    for choices, parts in zip(model._distributions(), zip(*counts, strict=True), strict=True):
         choices.estimate(torch.stack(parts).sum(0))
     return alignment
 
 
-def _targets(whole: Batch, batches: list[Batch], paths: list[Tensor]) -> Tensor:
+def _targets(whole: Observations, batches: list[Observations], paths: list[Tensor]) -> Tensor:
     targets = torch.full_like(whole.seen, -1, dtype=torch.int64)
     for batch, path in zip(batches, paths, strict=True):
         targets[batch.rows, : path.shape[1]] = torch.where(batch.seen, path, -1)

@@ -1,0 +1,1 @@
+"""Modules that score frames against states."""

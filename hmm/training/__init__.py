@@ -1,0 +1,1 @@
+"""Fitting: Baum-Welch and its start, realignment for a hybrid, and L-BFGS for the rest."""

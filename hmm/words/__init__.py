@@ -1,0 +1,1 @@
+"""Connected words: lexicons, grammars, and the models that decode with them."""
