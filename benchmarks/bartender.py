@@ -13,7 +13,7 @@ from benchmarks.measure import print_table
 from benchmarks.training import trained, with_interval, word_error, write_manifest
 from lipread.common.places import RUNS, default_cache
 from lipread.corpora import Clip, load_corpus
-from lipread.experiment.training import saved_predictions
+from lipread.experiment.predictions import saved_predictions
 
 WORDS = "Begin", "Choose", "Connection", "Navigation"  # the corpus's first four
 TRAINING_TAKES = 7

@@ -12,12 +12,12 @@ from benchmarks.measure import print_table
 from benchmarks.training import trained, with_interval
 from lipread.common.places import RUNS, default_cache
 from lipread.experiment.evaluation import pooled
+from lipread.experiment.predictions import Prediction, saved_predictions
 from lipread.experiment.runs import Run
-from lipread.experiment.training import saved_predictions
 from lipread.prediction.pipeline import Pipeline
 from lipread.recognisers import best
 from lipread.reports.comparison import compare
-from lipread.reports.metrics import Prediction, measure
+from lipread.reports.metrics import measure
 
 
 def main() -> None:

@@ -20,11 +20,11 @@ from benchmarks.training import trained, with_interval, word_error
 from lipread.common.places import RUNS, default_cache
 from lipread.common.word_alignment import errors_and_words
 from lipread.experiment.evaluation import score_held_out
+from lipread.experiment.predictions import Prediction
 from lipread.experiment.runs import Run
 from lipread.features import FeatureCache
 from lipread.prediction.pipeline import Pipeline
 from lipread.reports.comparison import compare
-from lipread.reports.metrics import Prediction
 from lipread.sound.noise import Noise
 
 PAPER = {

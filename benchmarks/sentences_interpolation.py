@@ -16,8 +16,8 @@ from benchmarks.measure import print_table
 from benchmarks.training import trained, with_interval, word_error, write_manifest
 from lipread.common.places import RUNS, default_cache
 from lipread.corpora import load_corpus
+from lipread.experiment.predictions import saved_predictions
 from lipread.experiment.runs import Run
-from lipread.experiment.training import saved_predictions
 from lipread.features import FeatureCache
 from lipread.prediction.pipeline import Pipeline
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from lipread.cli import main
 from lipread.corpora import Clip
+from lipread.experiment.predictions import Prediction
 from lipread.experiment.runs import Run
-from lipread.reports.metrics import Prediction
 from lipread.reports.words import word_errors
 
 

@@ -4,12 +4,11 @@ import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import torch
-import yaml
+from lipread.configs import option
 
 from benchmarks.word_baselines import BidirectionalGRU, KernelRidge
 from lipread.corpora import Clip
@@ -23,8 +22,7 @@ BASELINES = {"gru": BidirectionalGRU, "kernel_ridge": KernelRidge}
 
 
 def defaults(group: str, name: str) -> dict[str, Any]:
-    settings = yaml.safe_load((files("lipread.configs") / group / f"{name}.yaml").read_bytes())
-    return settings.get(group, settings)
+    return option(group, name)
 
 
 @dataclass

@@ -1,7 +1,7 @@
 defaults:
   - _self_
   - features: auto
-  - model: diffnet
+  - model: auto
   - protocol: leave_one_speaker_out
   - data: demo # after the others, so that a corpus can choose their defaults
   - experiment: null
@@ -14,27 +14,38 @@ device: auto # auto, cpu, cuda, cuda:1, ...
 fold: null # a number: train that fold alone, as one job among several
 cache_dir: null # null: diffnet/ under $XDG_CACHE_HOME or ~/.cache
 
-# What features=auto stands for, by the kind of clip.
+# What model=auto and features=auto stand for, by the kind of clip.
+auto_model:
+  pictures: diffnet
+  sound: diffnet
+  array: diffnet
 auto_features:
   pictures: appearance
   sound: sound
   array: arrays
 
-# With features=auto, these replace the defaults for a small corpus. The command line still wins.
+# With features=auto, a small corpus gets other defaults. The command line still wins.
+few_takes: null # null: whether there are at most ten clips of each word
 one_speaker:
   appearance: {copies: 14, components: 160, dimensions: 50, ridge: 2.0, looks: 8.0, pace: 1.0}
-few_takes: # at most ten clips of each word
-  diffnet: {hidden: 16, prior: 0.5, rounds: 3, leak: 2.0, jitter: 0.1, offset: 0.12, motion: 0.5}
 
 hydra:
   run:
     dir: . # the run's folder is checked before anything is written to it
   sweep:
-    dir: ${lipread_sweep_dir:${run_dir}}
-    subdir: .
+    dir: ${path:${if:${run_dir},${run_dir},runs}}
+    subdir: .outcomes-${now:%Y%m%d-%H%M%S-%f}
   output_subdir: null
+  callbacks:
+    sweep_report:
+      _target_: lipread.commands.sweep.SweepReport
   job:
     name: train
+    config:
+      override_dirname: # names a run's folder, where run_dir does not
+        kv_sep: _
+        item_sep: "-"
+        exclude_keys: [run_dir, fold, device, cache_dir, data, data.root, model]
   help:
     template: |
       Train a recogniser, and test it on clips that it has not seen.

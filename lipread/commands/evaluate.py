@@ -22,6 +22,7 @@ def main(arguments: list[str]) -> None:
     add("--report", nargs="?", const="", metavar="FILE.html", help="one page (default: in RUN)")
     add("--device", default="auto", help="cpu, cuda, ... (default: CUDA if there is one)")
     add("--cache-dir", type=Path, default=default_cache(), metavar="DIR", help="of the features")
+    add("--allow", action="append", default=[], metavar="MODULE", help="that the run's code is in")
     options = parser.parse_args(arguments)
     if (options.noise is None) != (options.snr is None):
         parser.error("--noise and --snr go together")
@@ -31,7 +32,10 @@ def main(arguments: list[str]) -> None:
         parser.error(f"--picture writes a .png file, not {options.picture}")
     if (options.report is not None or options.picture) and options.other:
         parser.error("--report and --picture take one run")
-    (_tabulate if _is_sweep(options.run) else _evaluate)(options)
+    from lipread.common.targets import allowing
+
+    with allowing(options.allow):
+        (_tabulate if _is_sweep(options.run) else _evaluate)(options)
 
 
 def _is_sweep(folder: Path) -> bool:
@@ -40,7 +44,7 @@ def _is_sweep(folder: Path) -> bool:
 
 def _tabulate(options: argparse.Namespace) -> None:
     from lipread.errors import InputError
-    from lipread.experiment.sweeps import sweep_lines, sweep_rows
+    from lipread.reports.sweeps import sweep_lines, sweep_rows
 
     wishes = options.other, options.manifest, options.noise, options.picture, options.report
     if options.adapt or any(wish is not None for wish in wishes):

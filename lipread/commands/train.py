@@ -1,40 +1,82 @@
 """`lipread train`: Hydra's command line."""
 
 import os
+import re
+import shlex
 import sys
 from pathlib import Path
-from unittest.mock import patch
 
 import hydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from lipread.common.places import RUNS
-from lipread.errors import InputError
-from lipread.experiment.launching import Failure, attempted, reporting
+from lipread.commands.sweep import config_dirs, record
+from lipread.errors import InputError, one_line
+
+_BARE_PATHS = re.compile(r"(\+*(?:\w+\.)*(?:root|\w+_dir|lip_model|recordings))=([\w.,+-]+)")
 
 
 def main(arguments: list[str]) -> None:
-    OmegaConf.register_new_resolver(
-        "lipread_sweep_dir", lambda folder: str(RUNS if folder is None else folder), replace=True
-    )
-    # Hydra takes overrides on one side of this flag only.
-    arguments = sorted(arguments, key=lambda argument: argument in ("-m", "--multirun"))
-    # Hydra reads sys.argv, and prints errors in its own way unless it is told to raise them.
-    with patch("sys.argv", [sys.argv[0], *arguments]), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
-        try:
-            with reporting():
-                _job()
-        except (HydraException, OmegaConfBaseException) as error:
-            raise InputError(_in_one_line(error)) from None
+    overrides = [argument for argument in arguments if argument not in ("-m", "--multirun")]
+    sweeping = overrides != arguments
+    # Hydra reads sys.argv, with the overrides on one side of --multirun. It prints errors in its
+    # own way unless it is told to raise them.
+    sys.argv[1:] = [*map(_as_typed, overrides), *["--multirun"] * sweeping]
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    try:
+        _job()
+    except (HydraException, OmegaConfBaseException) as error:
+        raise InputError(_in_one_line(error)) from None
+    except RuntimeError as error:  # how both launchers tell of a killed job, or of no cluster
+        if not sweeping:
+            raise
+        raise InputError(
+            f"the launcher gave up ({one_line(error)}); "
+            "the same command trains only the folds that are left"
+        ) from None
 
 
 @hydra.main("pkg://lipread.configs", "train", version_base="1.3")
-def _job(config: DictConfig) -> Path | Failure:
-    from lipread.experiment.jobs import run_job  # after the help, which need not wait for torch
+def _job(config: DictConfig) -> None:
+    if HydraConfig.get().mode == RunMode.MULTIRUN:
+        return record(lambda: _train(config, quiet=True))
+    try:
+        _train(config, quiet=False)
+    except (InputError, OSError) as error:  # past Hydra, which would print a line of its own first
+        sys.exit(f"error: {one_line(error)}")
 
-    return attempted(lambda: run_job(config))
+
+def _train(config: DictConfig, quiet: bool) -> Path:
+    # These come after the help, which need not wait for torch.
+    from lipread.common.targets import allowing, module_of, search, targets_in
+    from lipread.experiment.jobs import run_job
+    from lipread.reports.files import write_results
+    from lipread.reports.text import look_alikes, summary
+
+    for folder in config_dirs():
+        search(folder)
+    with allowing(map(module_of, targets_in(OmegaConf.to_container(config)))):
+        run, finished = run_job(config)
+        if finished:
+            metrics = write_results(run)
+    if finished and not quiet:
+        print(*summary(metrics), *look_alikes(metrics), f"The run is in {run.folder}", sep="\n")
+        print("To read new clips:", shlex.join(["lipread", "predict", str(run.model), "CLIP"]))
+    return run.folder
+
+
+def _as_typed(argument: str) -> str:
+    """Quote the paths that Hydra's grammar could take for numbers.
+
+    >>> _as_typed("data.root=2027_01_02,1.10")
+    "data.root='2027_01_02','1.10'"
+    """
+    if (match := _BARE_PATHS.fullmatch(argument)) and match[2] != "null":
+        return f"{match[1]}=" + ",".join(f"'{path}'" for path in match[2].split(","))
+    return argument
 
 
 def _in_one_line(error: Exception) -> str:

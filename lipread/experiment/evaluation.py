@@ -9,10 +9,10 @@ import torch
 from lipread.common.terminal import shown
 from lipread.corpora import Clip, checked, load_corpus
 from lipread.errors import InputError
+from lipread.experiment.predictions import Prediction
 from lipread.experiment.runs import Run
 from lipread.prediction.pipeline import Pipeline
 from lipread.recognisers import Scores, pooled
-from lipread.reports.metrics import Prediction
 from lipread.sound.noise import Noise
 
 

@@ -72,6 +72,11 @@ class Run:
     def vocabulary(self, clips: Sequence[Clip]) -> set[str]:
         return {word for label in {clip.label for clip in clips} for word in self.words_in(label)}
 
+    @property
+    def model(self) -> Path:
+        """The file of the model for use."""
+        return self.folder / "model.safetensors"
+
     def model_file(self, fold: int) -> Path:
         return self.folder / "folds" / f"{fold:02}" / "model.safetensors"
 

@@ -17,11 +17,9 @@ from lipread.errors import InputError
 from lipread.experiment.runs import Run, versions
 from lipread.features import FeatureCache, build_features
 from lipread.prediction.calibration import Calibration, Opinion
-from lipread.prediction.model_file import NAME, write_model
+from lipread.prediction.model_file import write_model
 from lipread.prediction.pipeline import Pipeline
 from lipread.recognisers import Recogniser, best, build_recogniser
-from lipread.reports.files import write_results
-from lipread.reports.metrics import Metrics, Prediction
 from seqbatch.kernels import kernel_name
 from seqbatch.ranks import Group
 
@@ -30,10 +28,10 @@ _MOST_POOLED = 5
 
 def train(
     run: Run, cache: Path, device: torch.device, only: int | None = None, group: Group = None
-) -> Metrics | None:
-    """Train what is left of a run, or `only` one fold. Returns its figures once all are done.
+) -> bool:
+    """Train what is left of a run, or `only` one fold. Returns whether all are now done.
 
-    The ranks of a `group` share the work. Only the first writes to the run and gets the figures.
+    The ranks of a `group` share the work. Only the first writes to the run, or gets True.
     """
     if only is not None and only not in range(len(run.folds)):
         raise InputError(f"fold={only}: this run has folds 0 to {len(run.folds) - 1}")
@@ -50,7 +48,7 @@ def train(
     first = rank_in(group) == 0
     if group is not None and (reason := _unshared(run, features, recogniser, group.size())):
         if not first:
-            return None
+            return False
         note(
             f"The first rank trains alone, for {reason}. Jobs can share the folds: see --multirun."
         )
@@ -64,11 +62,14 @@ def train(
         if first and only is None:  # a lone fold may have others at work beside it
             run.give_up()
         raise
-    return None if not first or run.unfinished() else finish(run)
+    if not first or run.unfinished():
+        return False
+    finish(run)
+    return True
 
 
-def finish(run: Run) -> Metrics:
-    """Write the model for use, and then the results, of a run whose folds are all trained."""
+def finish(run: Run) -> None:
+    """Write the model for use of a run whose folds are all trained."""
     held_out = []
     for number, fold in enumerate(run.folds):
         known = run.vocabulary(fold.train(run.clips))
@@ -79,18 +80,7 @@ def finish(run: Run) -> Metrics:
     # A fold that tests nothing was trained on everything. Failing that, a few folds pool.
     folds = [number for number, fold in enumerate(run.folds) if not fold.test]
     folds = folds or [*range(0, len(run.folds), math.ceil(len(run.folds) / _MOST_POOLED))]
-    write_model(run.folder / NAME, [*map(run.model_file, folds)], Calibration.fit(held_out))
-    return write_results(run, saved_predictions(run))
-
-
-def saved_predictions(run: Run) -> list[Prediction]:
-    return [
-        Prediction.of(run, run.clips[place], label, number)
-        for number, fold in enumerate(run.folds)
-        for place, label in zip(
-            fold.test, read_json(run.result_file(number))["labels"], strict=True
-        )
-    ]
+    write_model(run.model, [*map(run.model_file, folds)], Calibration.fit(held_out))
 
 
 def _read(run: Run, features: FeatureCache, fold: int | None, group: Group) -> None:

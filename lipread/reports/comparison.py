@@ -6,7 +6,8 @@ import numpy as np
 
 from lipread.common.word_alignment import errors_and_words
 from lipread.errors import InputError
-from lipread.reports.metrics import Metrics, Prediction
+from lipread.experiment.predictions import Prediction
+from lipread.reports.metrics import Metrics
 from lipread.reports.statistics import margin, mcnemar, sign_flips
 
 

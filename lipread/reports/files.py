@@ -2,15 +2,15 @@
 
 import csv
 import io
-from collections.abc import Sequence
 
 from lipread.common.storage import write_bytes, write_json
+from lipread.experiment.predictions import saved_predictions
 from lipread.experiment.runs import Run
-from lipread.reports.metrics import Metrics, Prediction, measure
+from lipread.reports.metrics import Metrics, measure
 
 
-def write_results(run: Run, predictions: Sequence[Prediction]) -> Metrics:
-    table = io.StringIO()
+def write_results(run: Run) -> Metrics:
+    predictions, table = saved_predictions(run), io.StringIO()
     writer = csv.writer(table)
     writer.writerow(["path", "speaker", "label", "prediction", "right", "fold"])
     for p in predictions:

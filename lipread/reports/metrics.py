@@ -2,38 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from lipread.common.word_alignment import Pair, aligned
-from lipread.corpora import Clip
+from lipread.experiment.predictions import Prediction
 from lipread.experiment.runs import Run
-from lipread.recognisers import Scores, best
 from lipread.reports.statistics import interval
 from lipread.reports.words import word_errors
 
 Metrics = dict[str, Any]
-
-
-class Prediction(NamedTuple):
-    clip: Clip
-    label: str
-    fold: int
-    pairs: list[Pair]  # the words said and read, aligned
-    shortfall: float = 0.0  # of the right label's score, below the answer's
-
-    @classmethod
-    def of(cls, run: Run, clip: Clip, label: str, fold: int) -> "Prediction":
-        return cls(clip, label, fold, aligned(run.words_in(clip.label), run.words_in(label)))
-
-    @classmethod
-    def scored(cls, run: Run, clip: Clip, scores: Scores, fold: int) -> "Prediction":
-        label = best(scores)
-        shortfall = scores[label] - scores.get(clip.label, scores[label])
-        return cls.of(run, clip, label, fold)._replace(shortfall=shortfall)
-
-    @property
-    def right(self) -> bool:
-        return self.label == self.clip.label
 
 
 def measure(run: Run, predictions: Sequence[Prediction], adapted: bool = False) -> Metrics:

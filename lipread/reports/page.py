@@ -10,11 +10,12 @@ import yaml
 from lipread.common.storage import read_tensors
 from lipread.common.word_alignment import errors_and_words
 from lipread.errors import InputError
+from lipread.experiment.predictions import Prediction
 from lipread.experiment.runs import Run
 from lipread.features import build_features
 from lipread.prediction.pipeline import MODEL_FORMAT
 from lipread.reports.confusion import confusion_png
-from lipread.reports.metrics import Metrics, Prediction, connected
+from lipread.reports.metrics import Metrics, connected
 from lipread.reports.pictures import curves_png, strip_png
 from lipread.reports.text import look_alikes, summary
 

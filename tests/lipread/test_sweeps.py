@@ -78,3 +78,18 @@ def test_a_job_that_is_killed_gives_one_line(manifest, tmp_path, monkeypatch):
     monkeypatch.setattr("joblib.Parallel.__call__", killed)
     stop = refusal(train, manifest, tmp_path / "sweep", "hydra/launcher=joblib", "--multirun")
     assert "gave up (TerminatedWorkerError: A worker was terminated.)" in stop
+
+
+def test_paths_stay_as_typed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    array_manifest(tmp_path, speakers="ab").rename("2027_01_02")
+    arguments = "train", "data=manifest", "data.root=2027_01_02", "model=hmm", "cache_dir=007"
+    command(*arguments, "run_dir=1.10")
+    command(*arguments, "run_dir=1e3", "--multirun")
+    command(*arguments, "run_dir='~/sweep'", "--multirun")
+    folders = {path.name for path in tmp_path.iterdir() if path.is_dir()}
+    assert folders == {"007", "1.10", "1e3", "home"}
+    for sweep in "1e3", "home/sweep":
+        names = sorted(path.name[:12] for path in (tmp_path / sweep).iterdir())
+        assert names == ["manifest-hmm", "multirun.yam"]

@@ -200,7 +200,8 @@ def test_a_bad_clip_is_named_before_the_folder_is_claimed(manifest, tmp_path, ar
     ("override", "message"),
     [
         ("model=nope", "diffnet_paper"),
-        ("model.nope=1", "model.nope"),
+        ("protocol.nope=1", "protocol.nope"),
+        ("model.nope=1", "model=diffnet has no setting nope"),
         ("+model.nope=1", "no setting nope"),
         ("+data.nope=1", "no setting nope"),
         ("data=demo", "data=folders or data=manifest"),

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-import yaml
-from support.kernels import ROOT
+from lipread.configs import option
 from support.runs import array_corpus, command, evaluate, train, write_manifest
 from torch.testing import assert_close
 
@@ -36,7 +35,7 @@ def said(shapes, takes, sway, speaker="ann"):
 
 
 def fitted(model, batches, **changes):
-    settings = yaml.safe_load((ROOT / "configs" / "model" / f"{model}.yaml").read_text())
+    settings = option("model", model)
     recogniser = build_recogniser(settings | changes, WIDTH, WORDS)
     recogniser.fit(batches, torch.Generator().manual_seed(0))
     return recogniser

@@ -7,6 +7,7 @@ from typing import Any
 from lipread.common.storage import read_json
 from lipread.experiment.runs import Run
 from lipread.experiment.training import finish
+from lipread.reports.files import write_results
 from lipread.reports.metrics import connected
 
 Row = dict[str, Any]
@@ -20,6 +21,7 @@ def sweep_rows(folders: Iterable[Path]) -> list[Row]:
         if not left and not file.exists():
             # On a network's disk, the last two jobs may each miss that the other has finished.
             finish(run)
+            write_results(run)
         row = {"run": str(run.folder), "settings": run.settings, "unfinished": left}
         rows.append(row | ({} if left else read_json(file)))
     return rows
