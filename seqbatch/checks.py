@@ -1,13 +1,20 @@
 """Refusals of malformed batches.
 
-Checks of values wait for the device once a call. A compiled graph cannot branch on values, so
-`torch.compile` skips them.
+Checks of values wait for the device once a call. A graph cannot branch on values, so they are
+skipped under `torch.compile` and while a CUDA graph is captured.
 """
 
 import math
 
 import torch
 from torch import Tensor
+
+
+def may_wait(x: Tensor) -> bool:
+    """Whether the values of `x` can be read now."""
+    if torch.compiler.is_compiling():
+        return False
+    return not (x.is_cuda and torch.cuda.is_current_stream_capturing())
 
 
 def check_lengths(lengths: Tensor, batch: int, frames: int) -> None:
@@ -17,7 +24,7 @@ def check_lengths(lengths: Tensor, batch: int, frames: int) -> None:
             f"lengths must hold a whole number for each of the {batch} sequences, "
             f"not {lengths.dtype} of shape {tuple(lengths.shape)}"
         )
-    if torch.compiler.is_compiling():
+    if not may_wait(lengths):
         return
     wrong = (lengths < 0) | (lengths > frames)
     if wrong.any():
@@ -35,7 +42,7 @@ def check_finite(x: Tensor, name: str = "x", *, sequences: bool = True) -> None:
     """
     check_tensor(x, name)
     # One sum is much cheaper than a test of each element, and is finite whenever all is well.
-    if torch.compiler.is_compiling() or math.isfinite(x.detach().sum().item()):
+    if not may_wait(x) or math.isfinite(x.detach().sum().item()):
         return
     for index in (~x.isfinite()).nonzero()[:1].tolist():
         value = x[tuple(index)].item()

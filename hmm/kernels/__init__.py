@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from hmm.kernels.chains import Chains, last_frames
 from seqbatch.kernels import kernel_name
+from seqbatch.kernels.autograd import register_gradient
 
 # `torch.library.custom_op` would load the whole compiler stack at import.
 _library = torch.library.Library("hmm", "DEF")
@@ -71,7 +71,6 @@ def _keep_chains(ctx: Any, inputs: tuple[Tensor, ...], output: Any) -> None:
         ctx.mark_non_differentiable(*output[1:])
 
 
-@once_differentiable
 def _gradient(ctx: Any, weights: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
     """The derivative of a log-likelihood by a log-weight is how often paths use that weight.
 
@@ -87,6 +86,6 @@ def _gradient(ctx: Any, weights: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
 
 
 for _name in ("score", "forward", "smooth"):
-    torch.library.register_autograd(
-        f"hmm::{_name}", _gradient, setup_context=_keep_chains, lib=_library
-    )
+    register_gradient(_library, _name, _gradient, _keep_chains)
+for _name in ("best_path", "draw_path"):
+    register_gradient(_library, _name)
