@@ -3,17 +3,22 @@
 import hashlib
 import json
 import os
+import re
 import uuid
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
 from lipread.errors import InputError
+
+_BLOCK = 4096  # bytes that a disk keeps or loses together
 
 
 @contextmanager
@@ -32,11 +37,13 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+def write_bytes(path: Path, content: bytes, sync: bool = True) -> None:
+    """Without `sync` it does not wait for the disk, so a power cut may damage the file."""
     with replacing(path) as draft, draft.open("wb") as file:
         file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+        if sync:
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -51,12 +58,17 @@ def read_json(path: Path) -> Any:
 
 
 def write_tensors(
-    path: Path, kind: str, version: int, tensors: Mapping[str, Tensor], facts: Mapping[str, Any]
+    path: Path,
+    kind: str,
+    version: int,
+    tensors: Mapping[str, Tensor],
+    facts: Mapping[str, Any],
+    sync: bool = True,
 ) -> None:
-    """Tensors and JSON in one safetensors file. Reading it can run no code."""
-    header = json.dumps({"kind": kind, "format": version, **facts})
+    """Tensors, their checksum and JSON in one safetensors file. Reading it can run no code."""
     plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    write_bytes(path, save(plain, {"diffnet": header}))
+    header = json.dumps({"kind": kind, "format": version, **facts, "crc32": _checksum(plain)})
+    write_bytes(path, save(plain, {"diffnet": header}), sync)
 
 
 def read_tensors(path: Path, kind: str, version: int) -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -71,7 +83,26 @@ def read_tensors(path: Path, kind: str, version: int) -> tuple[dict[str, Tensor]
     if facts.get("kind") != kind:
         raise InputError(f"{path}: the file holds no {kind}")
     check_format(path, kind, facts["format"], version)
+    stated = facts.pop("crc32", None)  # version 0.1.0 wrote none
+    if _lost_blocks(path, tensors) if stated is None else stated != _checksum(tensors):
+        raise InputError(f"{path}: the {kind} is damaged")
     return tensors, facts
+
+
+def _checksum(tensors: Mapping[str, Tensor]) -> int:
+    checksum = 0
+    for name in sorted(tensors):
+        checksum = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, checksum)
+    return checksum
+
+
+def _lost_blocks(path: Path, tensors: Mapping[str, Tensor]) -> bool:
+    """Whether zeros start and end where blocks do, give or take a number's own zero bytes."""
+    blank = {tensor.nbytes // _BLOCK for tensor in tensors.values() if not tensor.any()}
+    return any(
+        -run.start() % _BLOCK < 4 and run.end() % _BLOCK < 4 and len(run[0]) // _BLOCK not in blank
+        for run in re.finditer(bytes(_BLOCK) + b"+", path.read_bytes())
+    )
 
 
 def content_digest(files: Iterable[Path]) -> str:
