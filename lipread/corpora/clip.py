@@ -1,7 +1,7 @@
 """One recording of one utterance."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -11,9 +11,10 @@ import numpy as np
 from lipread.common.storage import content_digest
 from lipread.media import Frame, frame_files, read_frames, read_images
 from lipread.sound.noise import Noise
-from lipread.sound.reading import SOUND_SUFFIXES, read_sound
+from lipread.sound.reading import SOUND_SUFFIXES, read_sound, stream_sound
 
 Kind = Literal["pictures", "sound", "array"]
+SOLE_SPEAKER = "speaker"  # of a corpus that names none
 
 # Word processors curl apostrophes, and pasted text brings spaces and hyphens that do not show.
 _PLAIN = str.maketrans("‘’", "''", "\u00ad\u200b\u2060\ufeff")
@@ -25,19 +26,22 @@ class Clip:
     speaker: str = ""
     label: str = ""
     split: str = ""  # "train" or "test", where the corpus has a split
-    frames: tuple[Path, ...] = field(
-        default=(), repr=False
-    )  # images that have no folder to themselves
+    frames: tuple[Path, ...] = field(default=(), repr=False)  # images that share their folder
     rate: float = 0.0  # their frames a second
-    digest: str = ""  # of the content, once `identified`
+    digest: str = ""  # of its bytes, once `identified`
     sound: Path | None = None  # where the sound has a file of its own; it starts with the pictures
     sound_digest: str = ""  # of that file
     noise: Noise | None = None  # to add to the sound, for a test
+    fingerprint: str = field(default="", compare=False)  # the same for copies with other tags
 
     @property
     def kind(self) -> Kind:
         suffix = self.path.suffix.lower()
         return "array" if suffix == ".npy" else "sound" if suffix in SOUND_SUFFIXES else "pictures"
+
+    def files(self) -> Sequence[Path]:
+        """Those that hold it, apart from its own sound file."""
+        return self.frames or (frame_files(self.path) if self.path.is_dir() else [self.path])
 
     def missing(self) -> Path | None:
         """The first of its files that is not there."""
@@ -45,8 +49,11 @@ class Clip:
         return next((file for file in files if file and not file.exists()), None)
 
     def read_frames(self) -> Iterator[Frame]:
-        """Its grey frames, timed from the first."""
-        frames = read_images(self.frames, self.rate) if self.frames else read_frames(self.path)
+        """Its grey frames, timed from the first, however many there are."""
+        if self.frames:
+            frames = read_images(self.frames, self.rate)
+        else:
+            frames = read_frames(self.path, limited=False)
         start = None
         for time, image in frames:
             start = time if start is None else start
@@ -57,11 +64,15 @@ class Clip:
         sound = read_sound(self.sound or self.path)
         return self.noise.added(sound, self.digest) if self.noise else sound
 
+    def stream_sound(self) -> Iterator[np.ndarray]:
+        """The same samples in blocks, however many there are."""
+        # The level of added noise follows from the whole clip's.
+        return iter([self.read_sound()]) if self.noise else stream_sound(self.sound or self.path)
+
     def identified(self) -> "Clip":
         """With a digest of what it holds now, whatever its name."""
-        files = self.frames or (frame_files(self.path) if self.path.is_dir() else [self.path])
         sound_digest = content_digest([self.sound]) if self.sound else ""
-        return replace(self, digest=content_digest(files), sound_digest=sound_digest)
+        return replace(self, digest=content_digest(self.files()), sound_digest=sound_digest)
 
 
 def tidy(name: str) -> str:

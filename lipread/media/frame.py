@@ -1,6 +1,5 @@
 """A frame, and the limits on what is read."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from lipread.errors import InputError
 MAX_PIXELS = 8192 * 4320
 MAX_SECONDS = 3600
 MAX_FRAMES = 250_000
+ASSUMED_RATE = 25.0  # frames a second, where nothing states it
 
 
 class Frame(NamedTuple):
@@ -21,13 +21,13 @@ class Frame(NamedTuple):
     """uint8: (height, width) in grey, or (height, width, 3) in RGB."""
 
 
-def check_size(path: Path, width: int, height: int) -> None:
+def check_size(name: object, width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
-        raise InputError(f"{path}: {width} x {height} pixels is more than the limit, 8192 x 4320")
+        raise InputError(f"{name}: {width} x {height} pixels is more than the limit, 8192 x 4320")
 
 
-def check_length(path: Path, seconds: float, frames: int) -> None:
+def check_length(name: object, seconds: float, frames: int) -> None:
     if seconds > MAX_SECONDS:
-        raise InputError(f"{path}: longer than the limit of {MAX_SECONDS} seconds; cut it up")
+        raise InputError(f"{name}: longer than the limit of {MAX_SECONDS} seconds; cut it up")
     if frames > MAX_FRAMES:
-        raise InputError(f"{path}: longer than the limit of {MAX_FRAMES} frames; cut it up")
+        raise InputError(f"{name}: longer than the limit of {MAX_FRAMES} frames; cut it up")

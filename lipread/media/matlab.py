@@ -1,6 +1,5 @@
 """AVLetters' videos, which are MATLAB files."""
 
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,7 +19,11 @@ def read_matlab(path: Path, colour: bool = False) -> Iterator[Frame]:
         content = matlab.loadmat(path)
         size = content["siz"].ravel().astype(int)
         images = content["vid"].reshape(size, order="F").transpose(2, 0, 1).clip(0, 255)
-    except (KeyError, OSError, TypeError, ValueError, matlab.MatReadError, zlib.error):
+    except NotImplementedError:
+        raise InputError(f"{path}: a MATLAB 7.3 file cannot be read; save it with -v7") from None
+    except Exception:  # SciPy's parser meets a damaged file with errors of many types
         raise InputError(f"{path}: not an AVLetters video, or cut short") from None
+    if not images.size or not np.isfinite(images).all():
+        raise InputError(f"{path}: the video is empty, or holds NaN")
     for index, image in enumerate(np.ascontiguousarray(images, np.uint8)):
         yield Frame(index / _RATE, np.dstack([image] * 3) if colour else image)

@@ -55,7 +55,7 @@ class Recordings:
             raise InputError(f"{path}: the folder holds no recordings")
         self.digests, self.sounds = [], []
         for file in inside or [path]:
-            self.sounds.append(read_sound(file, limit=MAX_SECONDS))
+            self.sounds.append(read_sound(file, limit=MAX_SECONDS, keep_hum=True))
             self.digests.append(content_digest([file]))
             if not self.sounds[-1].std():
                 raise InputError(f"{file}: the recording is silent, so it cannot serve as noise")
