@@ -1,3 +1,3 @@
-# A CSV file with the columns path, speaker, label and, if you like, split.
+# A CSV file with the columns path and label and, if you like, speaker, split and sound_path.
 name: manifest
 root: ???

@@ -1,15 +1,30 @@
 """A corpus whose folders name its speakers and words."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from lipread.common.terminal import note
-from lipread.corpora.clip import SOUND_SUFFIXES, Clip, tidy
+from lipread.corpora.checks import listed
+from lipread.corpora.clip import SOLE_SPEAKER, Clip, tidy
 from lipread.errors import InputError
 from lipread.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from lipread.media.container import is_recording
+from lipread.media.images import is_animated
+from lipread.sound.reading import SOUND_SUFFIXES
 
 _CLIP_SUFFIXES = VIDEO_SUFFIXES | SOUND_SUFFIXES | {".npy"}
 _HELD_OUT = {"test", "val", "valid", "validation", "dev"}
+
+# What a folder's name cannot hold is written as its full-width form, after a mark that does not
+# show. So a name in which someone typed a full-width form keeps it.
+_MARK, _WIDER = "\u2060", ord("／") - ord("/")
+_FORBIDDEN = re.compile(r'[/\\:*?"<>|]|^\.|\.$')
+_ESCAPED = re.compile(f"{_MARK}([／＼：＊？＂＜＞｜．])")
+_RESERVED = re.compile(
+    r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)|__macosx|.*\.(json|safetensors)$", re.I
+)
+_MAX_NAME_BYTES = 255
 
 
 def read_folders(root: Path) -> list[Clip]:
@@ -17,48 +32,98 @@ def read_folders(root: Path) -> list[Clip]:
 
     One more level, anywhere, may be the split: folders called train and test.
     """
-    paths = _clips_in(root, depth=4)
-    # Sound files are clips only where there are no others. Otherwise each goes with its namesake.
-    sounds = {path.with_suffix(""): path for path in paths if Clip(path).kind == "sound"}
-    if others := [path for path in paths if Clip(path).kind != "sound"]:
-        paths = others
-    above = {path: [*map(tidy, path.relative_to(root).parts[:-1])] for path in paths}
+    paths, sounds = _paired(_clips_in(root, depth=4))
+    above = {path: list(path.relative_to(root).parts[:-1]) for path in paths}
     levels = list(zip(*above.values(), strict=False))
     split_level = next((n for n, names in enumerate(levels) if _are_splits(names)), None)
     clips = []
-    for path, names in above.items():
-        even = len(names) == len(levels)
+    for path, parts in above.items():
+        names, even = [*map(folder_label, parts)], len(parts) == len(levels)
         split = "" if split_level is None or len(names) < 2 else names.pop(split_level).lower()
         if not even or len(names) not in (1, 2):
             raise InputError(
                 f"{min(above, key=lambda clip: len(clip.parts))}: every clip must be at "
                 "<speaker>/<word>/<clip>, or every clip at <word>/<clip>"
             )
-        speaker, word = ["speaker", *names][-2:]
-        sound = sounds.get(path.with_suffix("")) if others else None
-        clips.append(Clip(path, speaker, word, split, sound=sound))
+        speaker, word = [SOLE_SPEAKER, *names][-2:]
+        clips.append(Clip(path, speaker, word, split, sound=sounds.get(path)))
     return clips
+
+
+def folder_name(label: str) -> str:
+    """A name, valid on any system, for the folder that `read_folders` will give this label.
+
+    >>> folder_name("thank you")
+    'thank you'
+    >>> folder_label(folder_name("../yes/no?"))
+    '../yes/no?'
+    """
+    label = tidy(label)
+    name = _FORBIDDEN.sub(lambda found: _MARK + chr(ord(found[0]) + _WIDER), label)
+    name = _MARK + name if _RESERVED.match(name) else name
+    if not label or re.search(r"[\x00-\x1f\x7f]", label):
+        raise InputError(f"{label!r} cannot be a label: it is empty, or holds a control character")
+    if len(name.encode()) > _MAX_NAME_BYTES:
+        raise InputError(f"{label[:20]}…: too long for a folder's name, {_MAX_NAME_BYTES} bytes")
+    return name
+
+
+def folder_label(name: str) -> str:
+    """The label that a folder's name stands for."""
+    return tidy(_ESCAPED.sub(lambda found: chr(ord(found[1]) - _WIDER), name))
 
 
 def _are_splits(names: Iterable[str]) -> bool:
-    found = {name.lower() for name in names}
+    found = {tidy(name).lower() for name in names}
     return len(found) > 1 and found - _HELD_OUT == {"train"}
 
 
+def _paired(paths: list[Path]) -> tuple[list[Path], dict[Path, Path]]:
+    """The clips, and the sound files that go with namesakes of another kind."""
+    others = {path.with_suffix(""): path for path in paths if Clip(path).kind != "sound"}
+    depths = {len(path.parts) for path in others}
+    clips, sounds = [], {}
+    for path in paths:
+        if not others or Clip(path).kind != "sound":
+            clips.append(path)
+        elif namesake := others.get(path.with_suffix("")):
+            sounds[namesake] = path
+        elif len(path.parts) in depths:
+            clips.append(path)  # to be refused by name, as a clip of another kind
+        else:
+            note(f"{path}: left out, for it is in no word's folder")
+    return clips, sounds
+
+
 def _clips_in(folder: Path, depth: int) -> list[Path]:
-    clips = []
-    for entry in _visible(folder):
-        if entry.suffix.lower() in _CLIP_SUFFIXES and not entry.is_dir():
+    clips, unknown, entries = [], [], _visible(folder)
+    pictures = [entry for entry in entries if entry.suffix.lower() in IMAGE_SUFFIXES]
+    for entry in entries:
+        if entry.is_dir():
+            clips += [] if (entry / "run.json").exists() else _clips_of(entry, depth - 1)
+        elif entry.suffix.lower() in _CLIP_SUFFIXES:
             clips.append(entry)
-        elif entry.is_dir() and not (entry / "run.json").exists():
-            # Pictures beside clips are thumbnails. Only pictures on their own are frames.
-            inside, files = _clips_in(entry, depth - 1) if depth > 1 else [], _visible(entry)
-            pictures = any(file.suffix.lower() in IMAGE_SUFFIXES for file in files)
-            frames_only = all(Clip(path).kind == "sound" for path in inside)
-            clips += [entry] if pictures and frames_only else inside
-            if not (pictures or inside or any(file.is_dir() for file in files)):
-                note(f"{entry}: left out, for it holds no clip of a known kind")
+        elif entry.suffix.lower() not in IMAGE_SUFFIXES and entry.is_file() and is_recording(entry):
+            unknown.append(entry)
+    stems = {clip.stem for clip in clips}  # a camera's preview is named after its clip
+    if unknown := [path for path in unknown if path.stem not in stems]:
+        raise InputError(
+            f"{listed(unknown)}: a recording with an unknown suffix; rename or move it"
+        )
+    if pictures and (clips or is_animated(pictures[0])):  # else they are frames, and may be many
+        clips = sorted([*clips, *filter(is_animated, pictures)])
     return clips
+
+
+def _clips_of(folder: Path, depth: int) -> list[Path]:
+    """The folder itself if it holds frames. Pictures beside clips are only thumbnails."""
+    inside, entries = _clips_in(folder, depth) if depth else [], _visible(folder)
+    pictures = [entry for entry in entries if entry.suffix.lower() in IMAGE_SUFFIXES]
+    if len(pictures) > bool(inside) and all(Clip(path).kind == "sound" for path in inside):
+        return [folder]
+    if not (inside or any(entry.is_dir() for entry in entries)):
+        note(f"{folder}: left out, for it holds no clip of a known kind")
+    return inside
 
 
 def _visible(folder: Path) -> list[Path]:

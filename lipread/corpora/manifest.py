@@ -4,14 +4,14 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
-from lipread.corpora.clip import Clip, tidy
+from lipread.corpora.clip import SOLE_SPEAKER, Clip, tidy
 from lipread.errors import InputError
 
 MAX_BYTES = 256 * 2**20
-_REQUIRED, _OPTIONAL = ("path", "speaker", "label"), ("split", "sound_path")
+_REQUIRED, _OPTIONAL = ("path", "label"), ("speaker", "split", "sound_path")
 _TITLE_ROWS = 50  # how far down the header may be
 _CONTROL = re.compile(r"[\x00-\x08\n-\x1f\x7f]")
 
@@ -36,7 +36,7 @@ def _records(file: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
         if header := next((cells for cells in headers if set(_REQUIRED) <= set(cells)), None):
             break
     else:
-        raise InputError(f"{file}: found no header with the columns path, speaker and label")
+        raise InputError(f"{file}: found no header with the columns path and label")
     if repeated := [name for name in (*_REQUIRED, *_OPTIONAL) if header.count(name) > 1]:
         raise InputError(f"{file}: two columns are called {repeated[0]}")
 
@@ -50,13 +50,13 @@ def _records(file: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
                 f"put quotes around text that holds {delimiter!r}"
             )
         if any(cells) and [cell.lower() for cell in cells] != header:
-            yield line, dict(zip(header, cells, strict=False))
+            yield line, dict(zip_longest(header, cells[: len(header)], fillvalue=""))
     if row:  # it has swallowed the empty line at the end, and so every row below it
         raise InputError(f"{file}, line {line}: a quote is opened and never closed")
 
 
 def _clip(file: Path, line: int, cells: dict[str, str]) -> Clip:
-    if empty := [name for name in _REQUIRED if not cells.get(name)]:
+    if empty := [name for name in (*_REQUIRED, "speaker") if cells.get(name) == ""]:
         raise InputError(f"{file}, line {line}: the {empty[0]} is empty")
     for name in (*_REQUIRED, *_OPTIONAL):
         if found := _CONTROL.search(cells.get(name, "")):
@@ -68,7 +68,7 @@ def _clip(file: Path, line: int, cells: dict[str, str]) -> Clip:
 
     return Clip(
         located("path"),
-        tidy(cells["speaker"]),
+        tidy(cells.get("speaker", SOLE_SPEAKER)),
         tidy(cells["label"]),
         cells.get("split", "").lower(),
         sound=located("sound_path") if cells.get("sound_path") else None,

@@ -65,7 +65,7 @@ def test_a_manifest_as_people_save_it_is_the_clean_one(manifest, text):
     ("text", "message"),
     [
         ("", "no header"),
-        (CLEAN.replace("speaker", "who"), "no header"),
+        (CLEAN.replace("label", "word"), "no header"),
         (CLEAN.splitlines()[0], "found no clips"),
         (CLEAN.replace("null", ""), "line 4: the label is empty"),
         (CLEAN.replace("null", "yes, please"), "line 4: more cells"),
