@@ -26,14 +26,14 @@ def launched() -> bool:
 
 @contextmanager
 def joined(device: torch.device) -> Iterator[Group]:
-    """The group of all the ranks."""
+    """The group of all the ranks, with this one's device made the current one."""
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
     if not launched():
         yield None
         return
-    if device.type == "cuda":
-        torch.cuda.set_device(device.index)
-    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-    distributed.init_process_group(backend, timeout=_PATIENCE)
+    # Ranks send only small sums, and NCCL would refuse two that share a GPU.
+    distributed.init_process_group("gloo", timeout=_PATIENCE)
     try:
         yield distributed.group.WORLD
     finally:
@@ -41,9 +41,10 @@ def joined(device: torch.device) -> Iterator[Group]:
 
 
 def own_device(name: str) -> str:
-    """Under `torchrun`, a GPU with no number is the one of the rank's number on its machine."""
-    wants_gpu = name == "cuda" or (name == "auto" and torch.cuda.is_available())
-    return f"cuda:{os.environ['LOCAL_RANK']}" if wants_gpu and launched() else name
+    """Under `torchrun`, the ranks of a machine take its GPUs in turn, unless one is named."""
+    if name in ("auto", "cuda") and launched() and torch.cuda.is_available():
+        return f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
+    return name
 
 
 def rank_in(group: Group) -> int:

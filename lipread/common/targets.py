@@ -1,5 +1,6 @@
 """Code that settings name with `_target_`. None is imported unless the user has allowed it."""
 
+import inspect
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from typing import Any
 
 from torch import nn
 
+from lipread.common.storage import content_digest
 from lipread.errors import InputError
 
 TARGET = "_target_"
@@ -57,6 +59,13 @@ def targets_in(settings: Any) -> list[str]:
 
 def module_of(target: str) -> str:
     return target.rpartition(".")[0]
+
+
+def code_digest(code: Any) -> str:
+    """Of the file that defines a class or function, so that edits show. Empty for lipread's own."""
+    file = getattr(inspect.getmodule(code), "__file__", None)
+    own = code.__module__.partition(".")[0] == "lipread"
+    return "" if own or file is None else content_digest([Path(file)])
 
 
 def resolve_target(target: object) -> Any:

@@ -1,7 +1,8 @@
 """The settings that follow the corpus: what `auto` stands for."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, cast
 
 from hydra import compose
@@ -10,20 +11,24 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from lipread.common.targets import TARGET
 from lipread.configs import initialized
 from lipread.corpora import Clip
+from lipread.errors import InputError
+from lipread.lips.mouths import choose_region
+from lipread.media import Frame
 
 _SETTINGS = ("data", "features", "model", "protocol", "seed")
 _FEW_TAKES = 10
+_FRAMING_CLIPS = 9
 
 
 def settings_for(clips: Sequence[Clip], overrides: Sequence[str] = ()) -> dict[str, Any]:
     """What `lipread train data=folders protocol=all` chooses for these clips, outside any job."""
     with initialized():
         choices = ["data=folders", "data.root=null", "protocol=all", *overrides]
-        return suited(compose("train", choices), clips)
+        return framed(suited(compose("train", choices), clips), clips)
 
 
 def suited(config: DictConfig, clips: Sequence[Clip]) -> dict[str, Any]:
-    """The settings that decide a run's result, with every `auto` and interpolation resolved."""
+    """The settings that decide a run's result, with `auto` choices and interpolations resolved."""
     config, kind = config.copy(), clips[0].kind
     auto_features = _is_auto(config.features)
     if config.few_takes is None:
@@ -36,6 +41,22 @@ def suited(config: DictConfig, clips: Sequence[Clip]) -> dict[str, Any]:
         _choose(config, "features", name, config.one_speaker.get(name, {}) if alone else {})
     settings = OmegaConf.to_container(config, resolve=True)
     return {key: _named(cast(dict[str, Any], settings)[key]) for key in _SETTINGS}
+
+
+def framed(settings: Any, clips: Sequence[Clip]) -> Any:
+    """With each `region: auto` replaced by one region for the whole corpus."""
+    if not isinstance(settings, dict) or clips[0].kind != "pictures":
+        return settings
+    if settings.get("region") == "auto":
+        sample = sorted(clips, key=lambda clip: clip.digest)[:_FRAMING_CLIPS]
+        region = choose_region([*map(_readable_frames, sample)], settings.get("lip_model"))
+        return settings | {"region": region}
+    return {key: framed(value, clips) for key, value in settings.items()}
+
+
+def _readable_frames(clip: Clip) -> Iterator[Frame]:
+    with suppress(InputError):  # it is named later, with any others
+        yield from clip.read_frames()
 
 
 def _is_auto(choice: DictConfig) -> bool:

@@ -13,12 +13,13 @@ from lipread.common.devices import choose_device
 from lipread.common.places import RUNS, default_cache
 from lipread.common.ranks import by_first, joined, launched, own_device
 from lipread.common.settings import check_number, digest_of
+from lipread.common.targets import code_digest, resolve_target, targets_in
 from lipread.common.terminal import note
 from lipread.corpora import Clip, load_corpus
 from lipread.errors import InputError
-from lipread.experiment.defaults import suited
+from lipread.experiment.defaults import framed, suited
 from lipread.experiment.protocols import make_folds
-from lipread.experiment.runs import Run, corpus_digest, identity
+from lipread.experiment.runs import Run, corpus_digest, holds, identity
 from lipread.experiment.training import train
 
 
@@ -44,7 +45,12 @@ def _planned(config: DictConfig, cache: Path, device: torch.device) -> Run:
     settings = suited(config, clips)
     if data.get("root") is not None:
         settings["data"]["root"] = str(_path(data["root"]).absolute())
+    digests = {target: code_digest(resolve_target(target)) for target in targets_in(settings)}
+    if code := {target: digest for target, digest in digests.items() if digest}:
+        settings["code"] = code  # so that folds of an edited model never join the old ones
     folder = _folder(config.run_dir, settings, clips)
+    if not holds(folder, settings):  # as a run of 0.1.0 may, which framed each clip by itself
+        settings = framed(settings, clips)
     run = Run(folder, settings, clips, make_folds(settings["protocol"], clips))
 
     speakers, words = ({getattr(clip, key) for clip in clips} for key in ("speaker", "label"))

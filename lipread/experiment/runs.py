@@ -110,6 +110,12 @@ class Run:
             raise InputError(f"{self.folder}: it holds a run on other data; choose another run_dir")
 
 
+def holds(folder: Path, settings: Mapping[str, Any]) -> bool:
+    """Whether there is a run of these very settings in the folder."""
+    stored = (folder / "run.json").exists() and identity(Run.open(folder).settings)
+    return stored == identity(settings)
+
+
 def identity(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that decide a result. Where the data lies does not."""
     return {**settings, "data": {k: v for k, v in settings["data"].items() if k != "root"}}

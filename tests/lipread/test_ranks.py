@@ -11,6 +11,7 @@ from support.ranks import TOPOLOGIES, library_fits, torchrun
 from support.runs import array_corpus, array_manifest, command, refusal, train, write_manifest
 from torch.testing import assert_close
 
+from lipread.common.ranks import own_device
 from lipread.prediction.pipeline import Pipeline
 
 EXACT = {
@@ -107,3 +108,15 @@ def test_torchrun_refuses_a_sweep(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("WORLD_SIZE", "2")
     refusal(train, array_manifest(tmp_path), tmp_path / "run", "--multirun")
     assert "one run at a time" in capsys.readouterr().err
+
+
+def test_more_ranks_than_gpus_take_them_in_turn(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    for name, value in ("TORCHELASTIC_RUN_ID", "test"), ("WORLD_SIZE", "4"), ("LOCAL_RANK", "3"):
+        monkeypatch.setenv(name, value)
+    assert [*map(own_device, ["auto", "cuda", "cuda:0", "cpu"])] == [
+        *["cuda:1"] * 2,
+        "cuda:0",
+        "cpu",
+    ]
