@@ -1,0 +1,47 @@
+"""A training step as one CUDA graph."""
+
+from collections.abc import Callable
+from threading import Lock
+
+import torch
+from torch import Tensor
+
+from diffnet.deep.examples import Examples
+
+_WARM_UP = 3  # ordinary steps, which compile kernels and make the optimisers' state
+_ONE_CAPTURE = Lock()  # torch allows no more at a time in a process
+
+
+class GraphedStep:
+    """Replays `step` for batches shaped like the first. Any others take ordinary steps."""
+
+    def __init__(self, step: Callable[[Examples], Tensor]) -> None:
+        self.step, self.calls = step, 0
+        self.stream, self.graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+
+    def __call__(self, batch: Examples) -> Tensor:
+        if not self.calls:
+            self.inputs = Examples._make(None if part is None else part.clone() for part in batch)
+        caller = torch.cuda.current_stream()
+        self.stream.wait_stream(caller)
+        with torch.cuda.stream(self.stream):
+            fits = _shapes(batch) == _shapes(self.inputs)
+            self.calls += fits
+            loss = self._replay(batch) if fits and self.calls > _WARM_UP else self.step(batch)
+        caller.wait_stream(self.stream)
+        return loss.clone()
+
+    def _replay(self, batch: Examples) -> Tensor:
+        for kept, part in zip(self.inputs, batch, strict=True):
+            if kept is not None and part is not None:
+                kept.copy_(part)
+        if self.calls == _WARM_UP + 1:
+            capture = torch.cuda.graph(self.graph, None, self.stream, "thread_local")
+            with _ONE_CAPTURE, capture:
+                self.loss = self.step(self.inputs)
+        self.graph.replay()
+        return self.loss
+
+
+def _shapes(batch: Examples) -> list[torch.Size | None]:
+    return [None if part is None else part.shape for part in batch]
