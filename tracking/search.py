@@ -1,56 +1,93 @@
 """Find mouths in a whole frame, with or without a face around them."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
-from tracking.contours import POINTS, corners_of, width_of
-from tracking.faces import mouths_of_faces
+from tracking.contours import POINTS, corners_of, place, width_of
+from tracking.faces import FACE_WIDTH, mouths_of_faces
 from tracking.model import LipModel
 from tracking.views import checked, grey
 
+CERTAIN = 0.9  # a confidence that eyes, brows and other lookalikes seldom reach
+LARGE_FACE, _SMALL_FACE = 0.2, 0.07  # as shares of the frame's shorter side
+_TILTS = (-25, 25, -55, 55, -90, 90, 180)  # degrees
 _NARROWEST = 10  # pixels
-_STEEPEST = 0.7  # the sine of the greatest tilt
 _FINALISTS = 4
 _UNDER_A_NOSE = 0.15  # the confidence that a large, upright face around a mouth is worth
+_MID_FACE = torch.tensor([[0.5, -1.15]])  # in the mouth's unit coordinates
+
+
+class _Candidate(NamedTuple):
+    corners: Tensor
+    confidence: float
+    size: float  # the width that its face led one to expect, which no smile or pout changes
 
 
 def find_mouths(
-    model: LipModel, image: np.ndarray, least: float = 0.7
+    model: LipModel, image: np.ndarray, least: float = 0.7, thorough: bool = True
 ) -> Float[Tensor, "mouths 2 2"]:
     """The corners of each mouth in a grey or RGB image, the largest face's first.
 
     Guesses come from the cheapest source first, and count only if the network confirms them
-    with at `least` that confidence.
+    with at `least` that confidence. Unless `thorough`, the search ends early if there is neither
+    a large upright face nor a close-up. The first corner is on the left once the face is upright.
     """
     image = grey(checked(image))
-    for guesses, allowance in _guesses(model, image):
-        if len(guesses):
-            lips, confidence = model.settle([image] * len(guesses), guesses)
-            corners = corners_of(lips[:, :POINTS])
-            found = corners[(confidence >= least - allowance) & plausible(corners, image)]
-            if len(found):
-                return _distinct(found)
-    return torch.empty(0, 2, 2)
+    found = _confirmed(model, image, mouths_of_faces(image, LARGE_FACE), least - _UNDER_A_NOSE)
+    found = found or _confirmed(model, image, _likeliest_close_up(model, image), least)
+    if found or thorough:
+        # A face that is turned may be the larger one, or the true owner of a lookalike.
+        beaten = max((each.size for each in found if each.confidence >= CERTAIN), default=0)
+        smallest = max(beaten * FACE_WIDTH / min(image.shape), LARGE_FACE)
+        turned = np.concatenate([mouths_of_faces(image, smallest, tilt) for tilt in _TILTS])
+        found += _confirmed(model, image, turned, least)
+        found = found or _confirmed(model, image, mouths_of_faces(image, _SMALL_FACE), least)
+    return _one_for_each_face(found)
 
 
-def plausible(corners: Float[Tensor, "batch 2 2"], image: np.ndarray) -> Tensor:
-    """Whether each mouth is in the image, large enough to see, and about upright."""
+def plausible(
+    corners: Float[Tensor, "batch 2 2"], guesses: Float[Tensor, "batch 2 2"], sizes: Tensor
+) -> Bool[Tensor, " batch"]:
+    """Whether each mouth is in its image, large enough to see, and within 45° of its guess.
+
+    `sizes` holds the images' widths and heights.
+    """
     centre, width = corners.mean(1), width_of(corners)
-    inside = ((centre >= 0) & (centre < torch.tensor(image.shape[1::-1]))).all(-1)
-    upright = corners[:, 1, 0] - corners[:, 0, 0] > _STEEPEST * width
-    return inside & upright & (width > _NARROWEST) & (width < 1.3 * image.shape[1])
+    inside = ((centre >= 0) & (centre < sizes)).all(-1)
+    level = torch.cosine_similarity(corners.diff(dim=1), guesses.diff(dim=1), dim=-1)[:, 0] > 0.7
+    return inside & level & (width > _NARROWEST) & (width < 1.3 * sizes[..., 0])
 
 
-def _guesses(model: LipModel, image: np.ndarray) -> Iterator[tuple[Tensor, float]]:
-    yield torch.from_numpy(mouths_of_faces(image, smallest=0.2)), _UNDER_A_NOSE
-    yield _most_like_a_mouth(model, image, _close_ups(*image.shape)), 0
-    leaning = [mouths_of_faces(image, smallest=0.2, tilt=tilt) for tilt in (-25, 25)]
-    yield torch.from_numpy(np.concatenate(leaning)), 0
-    yield torch.from_numpy(mouths_of_faces(image, smallest=0.07)), 0
+def _confirmed(
+    model: LipModel, image: np.ndarray, places: np.ndarray, least: float
+) -> list[_Candidate]:
+    if not len(places):
+        return []
+    guesses = torch.from_numpy(places)
+    lips, confidence = model.settle([image] * len(guesses), guesses)
+    corners = corners_of(lips[:, :POINTS])
+    kept = (confidence >= least) & plausible(corners, guesses, torch.tensor(image.shape[::-1]))
+    sizes = width_of(guesses[kept])
+    return list(map(_Candidate, corners[kept], confidence[kept].tolist(), sizes.tolist()))
+
+
+def _one_for_each_face(found: list[_Candidate]) -> Tensor:
+    """Where faces overlap, the most confident mouth is kept."""
+    kept: list[_Candidate] = []
+    for new in sorted(found, key=lambda each: -each.confidence):
+        if all(_apart(new, old) for old in kept):
+            kept.append(new)
+    kept.sort(key=lambda each: -each.size)
+    return torch.stack([each.corners for each in kept]) if kept else torch.empty(0, 2, 2)
+
+
+def _apart(first: _Candidate, second: _Candidate) -> bool:
+    distance = place(_MID_FACE, first.corners).dist(place(_MID_FACE, second.corners))
+    return float(distance) > max(first.size, second.size) * FACE_WIDTH / 2
 
 
 def _close_ups(rows: int, columns: int) -> Tensor:
@@ -68,15 +105,10 @@ def _spread(length: float, spacing: float) -> np.ndarray:
     return (np.arange(count) + 0.5) * length / count
 
 
-def _most_like_a_mouth(model: LipModel, image: np.ndarray, guesses: Tensor) -> Tensor:
-    """The one guess that ends with the most confidence."""
+def _likeliest_close_up(model: LipModel, image: np.ndarray) -> np.ndarray:
+    """The one guess that ends with the most confidence, if it is about upright."""
+    guesses = _close_ups(*image.shape)
     for keep in (_FINALISTS, 1):
         lips, confidence = model.step([image] * len(guesses), guesses)
         guesses = corners_of(lips[confidence.argsort(descending=True)[:keep], :POINTS])
-    return guesses
-
-
-def _distinct(corners: Tensor) -> Tensor:
-    """Drop each mouth that an earlier one overlaps."""
-    overlap = torch.cdist(corners.mean(1), corners.mean(1)) < 1.5 * width_of(corners)
-    return corners[~overlap.tril(-1).any(1)]
+    return guesses[guesses[:, 1, 0] - guesses[:, 0, 0] > 0.7 * width_of(guesses)].numpy()

@@ -10,8 +10,8 @@ from torch import nn
 
 from tracking.contours import POINTS
 from tracking.model import LipModel
-from tracking.pursuit import SURE, Pursuit
 from tracking.smoothing import bridge, smooth
+from tracking.state import SURE, TrackerState
 from tracking.views import checked
 
 _BLOCK = 25  # frames that are held, and given to the network, at a time
@@ -24,7 +24,7 @@ class Track(NamedTuple):
     outer: np.ndarray  # (frames, 40, 2)
     inner: np.ndarray  # (frames, 40, 2)
     confidence: np.ndarray  # (frames,); below one half, the contours come from frames nearby
-    faces: int  # in the frame where the mouth was found; the largest was followed
+    faces: int  # the most that were seen at once; the largest was followed
 
 
 class NoMouthError(ValueError):
@@ -32,10 +32,7 @@ class NoMouthError(ValueError):
 
 
 class LipTracker(nn.Module):
-    """Finds the mouth in a clip and follows its outer and inner contours.
-
-    >>> track = LipTracker(model)(zip(times, images))
-    """
+    """Finds the mouth in a clip and follows its outer and inner contours."""
 
     def __init__(self, model: LipModel) -> None:
         super().__init__()
@@ -44,12 +41,12 @@ class LipTracker(nn.Module):
     @torch.inference_mode()
     def forward(self, frames: Iterable[tuple[float, np.ndarray]]) -> Track:
         """Each frame is its time in seconds and a uint8 image, grey or RGB, of any size."""
-        pursuit, stream = Pursuit(self.model), iter(frames)
+        state, stream = TrackerState(self.model), iter(frames)
         stamps: list[float] = []
         results = []
         while block := [(time, checked(image)) for time, image in islice(stream, _BLOCK)]:
             stamps += [time for time, _ in block]
-            results.append(pursuit.follow([image for _, image in block]))
+            results.append(state.follow(stamps[-len(block) :], [image for _, image in block]))
             del block  # or two blocks would be held while the next is decoded
         times = np.array(stamps, dtype=np.float64)
         if not len(times) or not (np.diff(times) > 0).all():
@@ -61,4 +58,4 @@ class LipTracker(nn.Module):
             raise NoMouthError("no face or mouth was found")
         bridged = bridge(lips.reshape(len(lips), -1), times, sure)
         lips = smooth(bridged, times, confidence.clip(0.1)).astype(np.float32).reshape(lips.shape)
-        return Track(times, lips[:, :POINTS], lips[:, POINTS:], confidence, pursuit.faces)
+        return Track(times, lips[:, :POINTS], lips[:, POINTS:], confidence, state.faces)

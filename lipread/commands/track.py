@@ -13,6 +13,6 @@ def main(arguments: list[str]) -> None:
     add("--model", type=Path, metavar="FILE", help="a lip model from `lipread train-lips`")
     options = parser.parse_args(arguments)
 
-    from lipread.lips.jobs import track_to_files  # after the help, which need not wait
+    from lipread.lips.tracks import track_to_files  # after the help, which need not wait
 
     track_to_files(options.video, options.out, options.overlay, options.model)

@@ -11,9 +11,12 @@ def main(arguments: list[str]) -> None:
     add("--out", type=Path, required=True, metavar="FILE.safetensors", help="where the model goes")
     add("--steps", type=int, help="of gradient descent; the shipped model's number by default")
     add("--seed", type=int, default=0, help="of the random numbers (default: %(default)s)")
+    add("--start", type=Path, metavar="FILE", help="a lip model to fine-tune")
     add("--credit", default="", metavar="TEXT", help="who made the data; kept in the model file")
     options = parser.parse_args(arguments)
 
-    from lipread.lips.jobs import train_to_file  # after the help, which need not wait
+    from lipread.lips.training import train_to_file  # after the help, which need not wait
 
-    train_to_file(options.folder, options.out, options.steps, options.seed, options.credit)
+    train_to_file(
+        options.folder, options.out, options.steps, options.seed, options.credit, options.start
+    )

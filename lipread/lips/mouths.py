@@ -17,85 +17,35 @@ from lipread.common.terminal import note
 from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.lips import SHIPPED_MODEL, load_lip_model
+from lipread.lips.framing import mouth_share
+from lipread.lips.stream import FRAMING_FRAMES, Mouth, MouthStream
 from lipread.media import Frame, read_frames, read_images
-from tracking import SURE, LipModel, LipTracker, NoMouthError, Track, View, features, find_mouths
-from tracking.pursuit import Pursuit
-from tracking.views import grey
+from tracking import LipModel, LipTracker, NoMouthError, Track, View, features
+from tracking.state import TrackerState
+
+__all__ = ["REGIONS", "Mouth", "MouthStream", "Mouths", "choose_region"]
 
 MAX_SECONDS = 60
-REGIONS = ("auto", "frame", "steadied", "contour")
+REGIONS = ("auto", "frame", "whole", "steadied", "contour")
+_SAMPLE = 16  # clips, at most, that decide a corpus's region
+_TIGHT = 0.55  # of the longer side: a wider mouth leaves no room for the steadied region to move
 _CROP_SIDE = 100  # pixels; a frame with a shorter side has no room for a face
 _CLOSE_UP = 0.45  # of the frame's longer side; around so wide a mouth there is little to cut away
 _STEADIED = View(columns=64, rows=48, span=1.7)
 
 
-class Mouth(NamedTuple):
-    """One frame's mouth."""
-
-    time: float
-    image: np.ndarray
-    """uint8 grey: the crop, or the whole frame where the region is "frame"."""
-    confidence: float
-    """0 where no mouth is seen, and `image` then repeats the last one or is blank."""
-    outer: np.ndarray | None = None
-    """(40, 2), in the frame's pixels."""
-    inner: np.ndarray | None = None
-
-
-class MouthStream:
-    """Gives one `Mouth` for every frame, in order."""
-
-    def __init__(self, region: str, model: LipModel) -> None:
-        self.region, self.model, self.state = region, model, Pursuit(model)
-        self.view = features.GREY_MATRIX if region == "contour" else _STEADIED
-        self.waiting: list[Frame] = []
-        self.image = np.zeros((self.view.rows, self.view.columns), np.uint8)
-        self.half: np.ndarray | None = None
-
-    @property
-    def faces(self) -> int:
-        """The most that were seen at once."""
-        return self.state.faces
-
-    def push(self, frame: Frame) -> list[Mouth]:
-        if self.region == "auto":
-            self.region = _region_of(self.model, frame.image)
-        if self.region == "frame":
-            return [Mouth(frame.time, grey(frame.image), 1.0)]
-        self.waiting.append(frame)
-        return self.finish() if len(self.waiting) == 3 else []
-
-    @torch.inference_mode()
-    def finish(self) -> list[Mouth]:
-        frames, self.waiting = self.waiting, []
-        if not frames:
-            return []
-        lips, confidence = self.state.follow([frame.image for frame in frames])
-        return list(map(self._mouth, frames, lips.numpy(), confidence.tolist()))
-
-    def _mouth(self, frame: Frame, lips: np.ndarray, confidence: float) -> Mouth:
-        if confidence < SURE:
-            return Mouth(frame.time, self.image, 0.0)
-        centre, half = (lips[0] + lips[20]) / 2, (lips[20] - lips[0]) / 2
-        if self.half is not None and self.region != "contour":
-            half = 0.95 * self.half + 0.05 * half
-        self.half = half
-        self.image = grey(self.view.cut(frame.image, np.array([centre - half, centre + half])))
-        return Mouth(frame.time, self.image, confidence, lips[:40], lips[40:])
-
-
 def choose_region(clips: Sequence[Iterable[Frame]], lip_model: str | None = None) -> str:
-    """One region for a corpus, from a sample of its clips."""
-    model = Mouths("auto", lip_model).model
-    votes = [_region_of(model, frame.image) for clip in clips for frame in islice(clip, 1)]
-    return max(("steadied", "frame"), key=votes.count)
+    """One region for a corpus, from the first frames of a sample of its clips.
 
-
-def _region_of(model: LipModel, image: np.ndarray) -> str:
-    if min(image.shape[:2]) < _CROP_SIDE:
-        return "frame"
-    widths = find_mouths(model, image).diff(dim=1).norm(dim=(1, 2))
-    return "frame" if (widths > _CLOSE_UP * max(image.shape)).any() else "steadied"
+    It is "frame" if most of them are so tight that there is nothing to cut away.
+    """
+    model, shares = Mouths("auto", lip_model).model, []
+    for clip in clips[:: len(clips) // _SAMPLE + 1]:
+        if frames := list(islice(clip, 0, FRAMING_FRAMES, 3)):
+            times, images = zip(*frames, strict=True)
+            shares.append(mouth_share(images, *TrackerState(model).follow(times, images)))
+    known = [share for share in shares if share]
+    return "frame" if known and np.median(known) > _TIGHT else "steadied"
 
 
 class Regions(NamedTuple):
@@ -128,10 +78,11 @@ class Mouths:
     """Finds the mouth in clips.
 
     `region` says what a picture of the mouth is:
-    - "frame": all of it, for clips that show just a mouth;
-    - "steadied": a level region that follows the head;
+    - "frame": all of it, for clips that show just a mouth. A whole face is refused;
+    - "whole": all of it, whatever it shows;
+    - "steadied": a level region that is held to the face;
     - "contour": the second paper's, placed and sized by each frame's contour;
-    - "auto": "frame" or "steadied", by what each clip shows.
+    - "auto": "frame" or "steadied" for each stream, as models of format 1 expect.
     """
 
     def __init__(self, region: str, lip_model: str | None) -> None:

@@ -41,7 +41,9 @@ def load(name, root):
         ("a.mp3", "libmp3lame", 48_000),
     ],
 )
-def test_any_format_and_rate_keep_their_timing_and_ignore_a_dead_channel(tmp_path, name, codec, rate):
+def test_any_format_and_rate_keep_their_timing_and_ignore_a_dead_channel(
+    tmp_path, name, codec, rate
+):
     samples = read_sound(write_sound(tmp_path / name, [0 * click(rate), click(rate)], rate, codec))
     assert abs(samples.argmax() - RATE / 2) <= 2
     assert samples.max() == pytest.approx(0.5, rel=0.1)

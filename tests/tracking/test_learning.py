@@ -9,8 +9,8 @@ from lipread.synthetic import render_clip
 from tracking import LipModel
 from tracking.contours import corners_of
 from tracking.learning import train_lip_model
+from tracking.learning.augmentation import _thicken
 from tracking.learning.camera import Camera
-from tracking.learning.disguises import _thicken
 from tracking.learning.examples import PATCH
 from tracking.network import VIEW
 
@@ -47,7 +47,8 @@ def test_the_camera_moves_the_labels_with_the_picture(rendered, monkeypatch):
 def test_thickening_moves_the_outer_contour_with_the_lips(rendered):
     rng, before, after = np.random.default_rng(0), [], []
     for outer, inner in rendered.lips[:40].reshape(-1, 2, 40, 2):
-        picture, moved = _thicken(silhouette(PATCH, outer).astype(np.float32), outer, inner, rng)
+        drawn = silhouette(PATCH, outer).astype(np.float32)
+        picture, moved = _thicken(drawn, outer, inner, rng.uniform(0.3, 1.7, 2))
         before.append(overlap(picture, silhouette(PATCH, outer)))
         after.append(overlap(picture, silhouette(PATCH, moved)))
     assert np.mean(after) > 0.95 > 0.9 > np.mean(before)

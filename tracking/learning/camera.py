@@ -2,12 +2,15 @@
 
 import torch
 from torch import Generator, Tensor
-from torch.nn import functional
+from torch.nn.functional import grid_sample, interpolate
+from torchvision.transforms.v2.functional import gaussian_blur, horizontal_flip
 
 from tracking.contours import POINTS, mirror, resample
 from tracking.learning.examples import PATCH
 from tracking.network import VIEW
+from tracking.warping import pixel_grid, warped
 
+_ZOOM = VIEW.span / PATCH.span
 _FAR_SHARE = 0.3  # of views, as far off as a first guess; the rest are as near as the last frame
 
 
@@ -16,8 +19,7 @@ class Camera:
 
     def __init__(self, generator: Generator) -> None:
         self.generator = generator
-        steps = (2 * torch.arange(VIEW.rows) + 1) / VIEW.rows - 1
-        self.grid = torch.stack(torch.meshgrid(steps, steps, indexing="xy"), dim=-1)
+        self.grid = pixel_grid(VIEW.rows, VIEW.columns)
 
     def __call__(self, patches: Tensor, lips: Tensor) -> tuple[Tensor, Tensor]:
         """Pictures of `VIEW`, from grey patches of `PATCH`, and the lips as they appear in them."""
@@ -25,18 +27,20 @@ class Camera:
         # Coordinates here are grid_sample's: from -1 to 1 across the view.
         matrix, shift = self.aim(count)
         bend = self.bend(count)
-        seen = (self.grid + bend.permute(0, 2, 3, 1)).flatten(1, 2) @ matrix + shift
-        seen = self.crop(seen).view(count, VIEW.rows, VIEW.columns, 2)
-        pictures = _sample(patches[:, None].float(), seen * VIEW.span / PATCH.span)
+        maps = torch.cat([matrix, shift], dim=1).mT * _ZOOM
+        grid = self.grid + bend.permute(0, 2, 3, 1)
+        pictures = warped(patches[:, None].float(), maps, grid, self.crop(count))
 
         centre, half = torch.tensor([0.5, VIEW.drop]), VIEW.span / 2
         points = unbent = ((lips - centre) / half - shift) @ matrix.inverse()
         for _ in range(4):  # solve point + bend(point) = unbent
-            points = unbent - _sample(bend, points[:, None])[:, :, 0].mT
+            points = (
+                unbent - grid_sample(bend, points[:, None], "bilinear", "border", False)[:, :, 0].mT
+            )
         lips = resample((centre + half * points).unflatten(1, (2, POINTS))).flatten(1, 2)
 
         pictures = self.expose(pictures)[:, 0]
-        pictures[::2], lips[::2] = pictures[::2].flip(-1), mirror(lips[::2])
+        pictures[::2], lips[::2] = horizontal_flip(pictures[::2]), mirror(lips[::2])
         return pictures, lips
 
     def aim(self, count: int) -> tuple[Tensor, Tensor]:
@@ -55,12 +59,11 @@ class Camera:
         curve = 0.17 * self.normal(count, 2, 1, 1) * self.uniform(0, 1, count, 1, 1, 1)
         return features + curve.clamp(-0.3, 0.3) * (self.grid[..., 0].square() - 0.4).clamp(max=0.3)
 
-    def crop(self, seen: Tensor) -> Tensor:
+    def crop(self, count: int) -> tuple[Tensor, Tensor]:
         """End some frames close to the lips, as clips of the mouth alone do."""
-        count = len(seen)
         whole = 9 * (self.uniform(0, 1, count, 1, 1) < 0.7)
         low, high = self.uniform(0, 0.5, 2, count, 1, 2) + whole + torch.tensor([0.62, 0.45])
-        return seen.clamp(-low, high)
+        return -_ZOOM * low, _ZOOM * high
 
     def expose(self, pictures: Tensor) -> Tensor:
         """Uneven light, then a camera's tone curve, focus and grain."""
@@ -69,15 +72,15 @@ class Camera:
         gamma = (0.3 * self.normal(*each)).exp()
         pictures = (gamma * (pictures + 4).log() + light).exp()
         pictures *= self.uniform(40, 255, *each) / pictures.amax(dim=(2, 3), keepdim=True)
-        blurred = _blur(pictures)
+        blurred = gaussian_blur(pictures, [3, 3], [2.0])
         pictures = pictures.lerp(blurred, self.uniform(-1, 1, *each))  # below 0 sharpens
-        pictures[::7] = _blur(blurred[::7])
+        pictures[::7] = gaussian_blur(blurred[::7], [3, 3], [2.0])
         return pictures + self.normal(*pictures.shape) * self.uniform(0, 1.8, *each) ** 2
 
     def field(self, count: int, channels: int, rows: int, columns: int) -> Tensor:
         """Smooth noise over the view, from `rows` by `columns` random values."""
         down, across = (
-            functional.interpolate(torch.eye(n)[None, None], (VIEW.rows, n), mode="bicubic")[0, 0]
+            interpolate(torch.eye(n)[None, None], (VIEW.rows, n), mode="bicubic")[0, 0]
             for n in (rows, columns)
         )
         return down @ self.normal(count, channels, rows, columns) @ across.T
@@ -87,13 +90,3 @@ class Camera:
 
     def uniform(self, low: float, high: float, *shape: int) -> Tensor:
         return torch.empty(shape).uniform_(low, high, generator=self.generator)
-
-
-def _sample(pictures: Tensor, grid: Tensor) -> Tensor:
-    return functional.grid_sample(pictures, grid, padding_mode="border", align_corners=False)
-
-
-def _blur(pictures: Tensor) -> Tensor:
-    padded = functional.pad(pictures, (1, 1, 1, 1), mode="replicate")
-    rows = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
-    return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9

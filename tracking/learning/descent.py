@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -12,9 +12,9 @@ from torch.nn import functional
 from tracking.learning.camera import Camera
 from tracking.network import LipNetwork
 
-MOUTHS, DECOYS = 52, 12  # in a batch
-_OFFSET = math.log(MOUTHS / DECOYS)
-_RATE, _WARM_UP = 4e-3, 30
+MOUTHS, NEGATIVES = 52, 12  # in a batch
+_OFFSET = math.log(MOUTHS / NEGATIVES)
+_RATE, _FINE_TUNING_RATE, _WARM_UP = 4e-3, 5e-4, 30
 _RIGHT_ENOUGH = 0.1  # the error, in mouth widths, at which confidence should be one half
 
 
@@ -22,28 +22,31 @@ def fit_network(
     network: LipNetwork,
     mouths: np.ndarray,
     lips: np.ndarray,
-    decoys: np.ndarray,
+    negatives: np.ndarray,
     steps: int,
     rng: np.random.Generator,
     progress: Callable[[range], Iterable[int]],
+    fine_tune: bool,
 ) -> None:
-    """Train in place on grey patches: `mouths` with their `lips`, and `decoys` with none."""
+    """Train in place on grey patches: `mouths` with their `lips`, and `negatives` with none."""
     device = network.mean_lips.device
-    network.mean_lips.copy_(torch.from_numpy(lips.mean(axis=0)))
+    if not fine_tune:
+        network.mean_lips.copy_(torch.from_numpy(lips.mean(axis=0)))
+    rate = _FINE_TUNING_RATE if fine_tune else _RATE
     camera = Camera(torch.Generator().manual_seed(int(rng.integers(2**31))))
-    with _batch_norm(network):
+    with nullcontext() if fine_tune else _batch_norm(network):
         descend = _optimiser(network)
-        deceit = np.full(len(decoys), 0.3)  # how far each decoy last fooled the network
+        hardness = np.full(len(negatives), 0.3)  # how far each negative last fooled the network
         for step in progress(range(steps)):
             real = rng.integers(len(mouths), size=MOUTHS)
-            false = rng.choice(len(decoys), DECOYS, p=deceit / deceit.sum())
-            patches = torch.from_numpy(np.concatenate([mouths[real], decoys[false]]))
+            false = rng.choice(len(negatives), NEGATIVES, p=hardness / hardness.sum())
+            patches = torch.from_numpy(np.concatenate([mouths[real], negatives[false]]))
             pictures, truth = camera(patches, torch.from_numpy(lips[np.resize(real, len(patches))]))
             found, log_odds = network(pictures.to(device))
             _loss(found[:MOUTHS], truth[:MOUTHS].to(device), log_odds).backward()
-            descend(_RATE * min((step + 1) / _WARM_UP, 1, 1.4 * (1 - step / steps)))
+            descend(rate * min((step + 1) / _WARM_UP, 1, 1.4 * (1 - step / steps)))
             fooled = (log_odds[MOUTHS:].detach() + _OFFSET).sigmoid().cpu().numpy()
-            deceit[false] = np.maximum(deceit[false] / 2, fooled + 0.005)
+            hardness[false] = np.maximum(hardness[false] / 2, fooled + 0.005)
 
 
 @contextmanager
@@ -67,10 +70,10 @@ def _loss(found: Tensor, truth: Tensor, log_odds: Tensor) -> Tensor:
     errors = found - truth
     right = torch.sigmoid(7 * (1 - errors.detach().norm(dim=-1).mean(-1) / _RIGHT_ENOUGH))
     # The offset takes up the odds of a mouth in a batch, so that the network's start from even.
-    wanted = functional.pad(right, (0, DECOYS))
-    doubt = functional.binary_cross_entropy_with_logits(log_odds + _OFFSET, wanted)
+    wanted = functional.pad(right, (0, NEGATIVES))
+    cross_entropy = functional.binary_cross_entropy_with_logits(log_odds + _OFFSET, wanted)
     # Heights count double: they carry most of what the lips say.
-    return errors[..., 0].abs().mean() + 2 * errors[..., 1].abs().mean() + 0.08 * doubt
+    return errors[..., 0].abs().mean() + 2 * errors[..., 1].abs().mean() + 0.08 * cross_entropy
 
 
 def _optimiser(network: LipNetwork) -> Callable[[float], None]:

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from tracking.contours import POINTS, corners_of, mirror, normalise
+from tracking.learning.augmentation import augment
 from tracking.learning.camera import Camera
-from tracking.learning.decoys import decoy
 from tracking.learning.descent import MOUTHS, fit_network
-from tracking.learning.disguises import disguise
 from tracking.learning.examples import Examples
+from tracking.learning.negatives import negative
 from tracking.model import LipModel
 
 STEPS = 6000
@@ -29,25 +29,29 @@ def train_lip_model(
     seed: int = 0,
     device: torch.device | str = "cpu",
     progress: Callable[[range], Iterable[int]] = iter,
+    start: LipModel | None = None,
 ) -> LipModel:
     """Fit a model. Each speaker counts equally, and `progress` may wrap the steps in a bar.
 
     `snakes`, (n, 40, 2), are outer contours too rough to teach the network. As in the paper, they
     are good enough for its manifold, which learns from them beside the speakers' own.
+    With `start`, a copy of that model's network is fine-tuned.
     """
     rng = np.random.default_rng(seed)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         model = LipModel()
+    if start:
+        model.network.load_state_dict(start.network.state_dict())
     count = min(max(steps * MOUTHS // _SHOWINGS, 200), _MOST_PATCHES)
     sources = [
         speakers[rng.choice(len(speakers))] if speakers and share > _RENDERED_SHARE else rendered
         for share in rng.uniform(size=count)
     ]
     picks = [(source, rng.integers(len(source.lips))) for source in sources]
-    disguised = [disguise(source.mouths[i], source.lips[i], rng) for source, i in picks]
-    mouths, lips = (np.array(part) for part in zip(*disguised, strict=True))
-    decoys = np.array([decoy(source, rng) for source in sources[::2]])
+    augmented = [augment(source.mouths[i], source.lips[i], rng) for source, i in picks]
+    mouths, lips = (np.array(part) for part in zip(*augmented, strict=True))
+    negatives = np.array([negative(source, rng) for source in sources[::2]])
 
     # The camera's warps widen the manifold to mouths of other shapes.
     camera = Camera(torch.Generator().manual_seed(seed))
@@ -58,7 +62,9 @@ def train_lip_model(
     shapes = _unit_shapes(torch.cat(outlines or [warped[:, :POINTS]]))
     model.outlines.fit(shapes[rng.permutation(len(shapes))[:_SHAPES]])
 
-    fit_network(model.network.to(device), mouths, lips, decoys, steps, rng, progress)
+    fit_network(
+        model.network.to(device), mouths, lips, negatives, steps, rng, progress, bool(start)
+    )
     return model.to(device)
 
 

@@ -3,20 +3,20 @@
 import cv2
 import numpy as np
 
-from tracking.learning.disguises import smooth_noise
+from tracking.learning.augmentation import smooth_noise
 from tracking.learning.examples import PATCH, Examples
 
 _SIDE = PATCH.rows
 
 
-def decoy(examples: Examples, rng: np.random.Generator) -> np.ndarray:
+def negative(examples: Examples, rng: np.random.Generator) -> np.ndarray:
     """Some other part of a frame, a covered mouth, hair, clutter or a blank, in grey."""
     other = examples.others[rng.integers(len(examples.others))]
     kind = rng.uniform()
-    if kind < 0.3:
+    if kind < 0.25:
         return other
     if kind < 0.4:
-        return np.rot90(other, int(rng.integers(1, 4)))
+        return np.rot90(other, int(rng.choice([1, 2, 2, 3])))
     if kind < 0.58:
         mouth = examples.mouths[rng.integers(len(examples.mouths)), ..., 1]
         return _covered(mouth, other, rng)

@@ -4,22 +4,28 @@ from typing import SupportsInt
 
 import cv2
 import numpy as np
+import torch
 
 from tracking.contours import POINTS, RIGHT_CORNER
 from tracking.learning.examples import PATCH
+from tracking.measure import height_of
 
 _SIZE = (PATCH.columns, PATCH.rows)
 _DOWN = np.array([0, 1])
+_SHUT = 0.06  # the greatest gap between lips that may be pressed together, in mouth widths
 
 
-def disguise(
+def augment(
     mouth: np.ndarray, lips: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """A grey patch of somebody new, with its lips, from an RGB patch and its lips."""
     grey = mouth @ rng.dirichlet([1.5, 3, 0.7]).astype(np.float32)
     outer, inner = lips[:POINTS], lips[POINTS:]
-    if rng.uniform() < 0.5:
-        grey, outer = _thicken(grey, outer, inner, rng)
+    thickness = np.exp(rng.normal(0.04, 0.2) + rng.normal(0, [0.15, 0.08])).clip(0.6, 1.7)
+    if height_of(torch.from_numpy(inner)) < _SHUT and rng.uniform() < 0.3:
+        grey, outer = _thicken(grey, outer, inner, thickness * rng.uniform(0.1, 0.6))  # pressed
+    elif rng.uniform() < 0.5:
+        grey, outer = _thicken(grey, outer, inner, thickness)
     if rng.uniform() < 0.6:
         grey *= np.exp(_relighting(outer, inner, rng))
     if rng.uniform() < 0.4:
@@ -56,11 +62,10 @@ def _halves(contour: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _thicken(
-    grey: np.ndarray, outer: np.ndarray, inner: np.ndarray, rng: np.random.Generator
+    grey: np.ndarray, outer: np.ndarray, inner: np.ndarray, factors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Stretch or shrink each lip about the opening. Returns the new outer contour too."""
+    """Stretch each lip by its factor, about the opening. Returns the new outer contour too."""
     x, y = np.meshgrid(*(np.arange(side, dtype=np.float32) for side in _SIZE))
-    factors = np.exp(rng.normal(0.04, 0.2) + rng.normal(0, [0.15, 0.08])).clip(0.6, 1.7)
     source, moved = y.copy(), []
     for edge, opening, factor in zip(_halves(outer), _halves(inner), factors, strict=True):
         opening = np.concatenate([edge[:1], opening, edge[-1:]])
@@ -68,7 +73,8 @@ def _thicken(
         moved.append(np.stack([edge[:, 0], base + factor * (edge[:, 1] - base)], axis=1))
         start, end = (np.interp(x[0], *PATCH.pixels(curve).T) for curve in (opening, moved[-1]))
         across = (y - start) / (end - start + 1e-6)  # 0 at the opening and 1 at the new edge
-        source += (1 / factor - 1) * (end - start) * np.interp(across, [0, 1, 4], [0, 1, 0])
+        reach = 1 + 3 / min(factor, 1)  # of the skin that gives way
+        source += (1 / factor - 1) * (end - start) * np.interp(across, [0, 1, reach], [0, 1, 0])
     stretched = cv2.remap(grey, x, source, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     return stretched, np.concatenate([moved[0], moved[1][-2:0:-1]]).astype(np.float32)
 

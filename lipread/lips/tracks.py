@@ -1,29 +1,26 @@
-"""What `lipread track` and `lipread train-lips` do."""
+"""What `lipread track` does."""
 
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from lipread.common.devices import choose_device
 from lipread.common.storage import replacing
-from lipread.common.terminal import note, shown
+from lipread.common.terminal import shown
 from lipread.errors import InputError
-from lipread.lips import labelled
 from lipread.lips.overlay import draw_track, write_mp4, write_png
-from lipread.lips.store import SHIPPED_MODEL, load_lip_model, save_lip_model
+from lipread.lips.store import SHIPPED_MODEL, load_lip_model
 from lipread.media import expected_frames, read_frames
 from tracking import SURE, LipTracker, NoMouthError
-from tracking.learning import STEPS, train_lip_model
 
 TRACK_FORMAT = 1
 
 
 def track_to_files(video: Path, out: Path, overlay: Path | None, model: Path | None) -> None:
     frames = read_frames(video)
-    _check_output(out, "--out", ".npz")
+    check_output(out, "--out", ".npz")
     if overlay:
-        _check_output(overlay, "--overlay", ".mp4", ".png")
+        check_output(overlay, "--overlay", ".mp4", ".png")
         if overlay.exists() and (video.samefile(overlay) or video.samefile(overlay.parent)):
             raise InputError(f"--overlay {overlay}: that would overwrite the input")
     tracker = LipTracker(load_lip_model(model or SHIPPED_MODEL)).to(choose_device())
@@ -49,25 +46,7 @@ def track_to_files(video: Path, out: Path, overlay: Path | None, model: Path | N
         print(f"Wrote {overlay}.")
 
 
-def train_to_file(root: Path, out: Path, steps: int | None, seed: int, credit: str) -> None:
-    clips = labelled.find_clips(root)
-    _check_output(out, "--out", ".safetensors")
-    steps = STEPS if steps is None else steps
-    if steps < 1 or seed < 0:
-        raise InputError("--steps must be at least 1, and --seed at least 0")
-    rng = np.random.default_rng(seed)
-    speakers, snakes = labelled.read_lip_corpus(clips, rng)
-    frames = sum(len(examples.lips) for examples in speakers.values())
-    note(f"Training on {frames} labelled frames, {len(snakes)} snakes and rendered mouths.")
-    rendered = labelled.rendered_examples(steps, rng)
-    progress = partial(shown, description="Training")
-    sources = list(speakers.values())
-    model = train_lip_model(sources, rendered, snakes, steps, seed, choose_device(), progress)
-    save_lip_model(model, out, credit)
-    print(f"Wrote {out}.")
-
-
-def _check_output(path: Path, option: str, *suffixes: str) -> None:
+def check_output(path: Path, option: str, *suffixes: str) -> None:
     """Refuse before the work, not after it."""
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise InputError(f"{option} {path}: must be a file that ends in {' or '.join(suffixes)}")

@@ -1,0 +1,42 @@
+"""Whether pictures show a face or just a mouth, from what is in them."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from tracking import SURE, LipModel
+from tracking.contours import POINTS, width_of
+from tracking.faces import mouths_of_faces
+from tracking.search import CERTAIN, LARGE_FACE
+from tracking.views import blank, grey
+
+_COARSE = 32  # pixels along a picture that are enough for a mouth, but not for a scene
+_DETAIL = 0.03  # the share of a tight crop's variance that is finer than that, at most
+
+
+def mouth_share(images: Sequence[np.ndarray], lips: Tensor, confidence: Tensor) -> float | None:
+    """The mouth's greatest width as a share of the longer side, or None if there is no telling.
+
+    The tracker misses blurred crops that cut off the lips. They are known by their lack of detail.
+    """
+    shares = width_of(lips[:, :POINTS]) / torch.tensor([max(image.shape) for image in images])
+    if (confidence >= SURE).any():
+        return float(shares[confidence >= SURE].max())
+    details = [_detail(grey(image)) for image in images if not blank(image)]
+    return 1.0 if details and np.median(details) < _DETAIL else None
+
+
+def shows_face(model: LipModel, image: np.ndarray) -> bool:
+    """Whether a large upright face is there, with a mouth where it should be."""
+    guesses = torch.from_numpy(mouths_of_faces(image, LARGE_FACE))
+    return bool(len(guesses)) and model.settle([image] * len(guesses), guesses)[1].max() > CERTAIN
+
+
+def _detail(image: np.ndarray) -> float:
+    picture = image.astype(np.float32)
+    size = np.ceil(np.array(image.shape[::-1]) * min(_COARSE / max(image.shape), 1)).astype(int)
+    coarse = cv2.resize(picture, size.tolist(), interpolation=cv2.INTER_AREA)
+    return float(1 - coarse.var() / picture.var())
