@@ -3,9 +3,12 @@
 import os
 import platform
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
 from itertools import accumulate
+from math import inf
+from typing import NamedTuple
 
 import torch
 from rich import box
@@ -44,6 +47,34 @@ def _once(job: Job) -> float:
     return time.perf_counter() - start
 
 
+def graphed(job: Job) -> Job:
+    """The job's work on the device, captured once as a CUDA graph."""
+    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        job()  # kernels cannot be compiled during the capture
+    torch.cuda.current_stream().wait_stream(side)
+    with torch.cuda.graph(graph):
+        result = job()
+
+    def replay(_inputs: Job = job) -> object:  # the graph reads tensors that the job keeps alive
+        graph.replay()
+        return result
+
+    return replay
+
+
+def count_launches(job: Job) -> int:
+    """The kernels that a warm job runs on the GPU. Copies of memory are not kernels."""
+    _once(job)
+    with profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]) as trace:
+        _once(job)
+    names = [e.name for e in trace.events() if e.device_type == torch.autograd.DeviceType.CUDA]
+    if not names:
+        raise RuntimeError("torch's profiler cannot see this GPU's kernels")
+    return sum(not name.startswith(("Memcpy", "Memset")) for name in names)
+
+
 def peak_tensor_bytes(job: Job, device: str = "cpu") -> int:
     """The most memory that torch holds during a job, above what it held before."""
     if torch.device(device).type == "cuda":
@@ -72,3 +103,25 @@ def print_table(title: str, columns: Iterable[str], rows: Iterable[Iterable[obje
     for row in rows:
         table.add_row(*(f"{float(f'{c:.3g}'):g}" if isinstance(c, float) else str(c) for c in row))
     Console(width=160, markup=False, highlight=False).print(title, table)
+
+
+class Target(NamedTuple):
+    name: str
+    measured: float
+    at_least: float = -inf
+    at_most: float = inf
+
+    @property
+    def met(self) -> bool:
+        return self.at_least <= self.measured <= self.at_most
+
+
+def report_targets(targets: list[Target]) -> None:
+    """Print the targets, and exit with an error if any was missed."""
+    rows = []
+    for target in targets:
+        bound = f"≥ {target.at_least:g}" if target.at_most == inf else f"≤ {target.at_most:g}"
+        rows.append([target.name, target.measured, bound, "met" if target.met else "MISSED"])
+    print_table("Targets", ["", "measured", "target", ""], rows)
+    if not all(target.met for target in targets):
+        sys.exit(1)
