@@ -59,4 +59,3 @@ hydra:
       Keys and their values:
 
       $CONFIG
-      Quote a path with spaces, accents or brackets twice: "data.root='José/my clips (1)'"

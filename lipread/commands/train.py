@@ -16,7 +16,8 @@ from omegaconf.errors import OmegaConfBaseException
 from lipread.commands.sweep import config_dirs, record
 from lipread.errors import InputError, one_line
 
-_BARE_PATHS = re.compile(r"(\+*(?:\w+\.)*(?:root|\w+_dir|lip_model|recordings))=([\w.,+-]+)")
+_PATH_KEY = re.compile(r"\+*(\w+\.)*(root|\w+_dir|lip_model|recordings)")
+_HYDRAS_OWN = re.compile(r"""null$|['"]|choice\(|.*(\\|\$\{|,['"])""")
 
 
 def main(arguments: list[str]) -> None:
@@ -24,7 +25,7 @@ def main(arguments: list[str]) -> None:
     sweeping = overrides != arguments
     # Hydra reads sys.argv, with the overrides on one side of --multirun. It prints errors in its
     # own way unless it is told to raise them.
-    sys.argv[1:] = [*map(_as_typed, overrides), *["--multirun"] * sweeping]
+    sys.argv[1:] = [*(_as_typed(text, sweeping) for text in overrides), *["--multirun"] * sweeping]
     os.environ["HYDRA_FULL_ERROR"] = "1"
     try:
         _job()
@@ -53,7 +54,7 @@ def _train(config: DictConfig, quiet: bool) -> Path:
     # These come after the help, which need not wait for torch.
     from lipread.common.targets import allowing, module_of, search, targets_in
     from lipread.experiment.jobs import run_job
-    from lipread.reports.files import write_results
+    from lipread.reports.files import results_of
     from lipread.reports.text import look_alikes, summary
 
     for folder in config_dirs():
@@ -61,26 +62,28 @@ def _train(config: DictConfig, quiet: bool) -> Path:
     with allowing(map(module_of, targets_in(OmegaConf.to_container(config)))):
         run, finished = run_job(config)
         if finished:
-            metrics = write_results(run)
+            metrics = results_of(run)
     if finished and not quiet:
         print(*summary(metrics), *look_alikes(metrics), f"The run is in {run.folder}", sep="\n")
         print("To read new clips:", shlex.join(["lipread", "predict", str(run.model), "CLIP"]))
     return run.folder
 
 
-def _as_typed(argument: str) -> str:
-    """Quote the paths that Hydra's grammar could take for numbers.
+def _as_typed(argument: str, sweeping: bool) -> str:
+    """Quote a bare path, which Hydra's grammar would reject, or take for a number.
 
-    >>> _as_typed("data.root=2027_01_02,1.10")
-    "data.root='2027_01_02','1.10'"
+    >>> _as_typed("data.root=2027_01_02,~/José (1)", sweeping=True)
+    "data.root='2027_01_02','~/José (1)'"
     """
-    if (match := _BARE_PATHS.fullmatch(argument)) and match[2] != "null":
-        return f"{match[1]}=" + ",".join(f"'{path}'" for path in match[2].split(","))
-    return argument
+    key, _, value = argument.partition("=")
+    if not (value and _PATH_KEY.fullmatch(key)) or _HYDRAS_OWN.match(value):
+        return argument
+    paths = value.split(",") if sweeping else [value]
+    return f"{key}=" + ",".join("'{}'".format(path.replace("'", "\\'")) for path in paths)
 
 
 def _in_one_line(error: Exception) -> str:
     text = " ".join(str(error).split("Config search path")[0].split("See https")[0].split())
     if override := getattr(error, "override", None):
-        return f"cannot parse {override}; quote a path twice, as in \"data.root='my clips (1)'\""
+        return f"cannot parse {override}; quote such a value twice, as in \"key='a (b)'\""
     return text

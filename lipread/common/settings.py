@@ -78,5 +78,18 @@ def one_of(choices: Collection[str], **values: str) -> None:
             raise InputError(f"{name} must be one of {', '.join(choices)}, not {value}")
 
 
+def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """With dotted keys, as they are typed.
+
+    >>> flattened({"seed": 0, "model": {"states": 3}})
+    {'seed': 0, 'model.states': 3}
+    """
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        nested = isinstance(value, Mapping)
+        flat |= flattened(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat
+
+
 def digest_of(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]

@@ -8,7 +8,7 @@ from typing import Any, cast
 from hydra import compose
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from lipread.common.targets import TARGET
+from lipread.common.targets import TARGET, code_digest, resolve_target, targets_in
 from lipread.configs import initialized
 from lipread.corpora import Clip
 from lipread.errors import InputError
@@ -39,8 +39,12 @@ def suited(config: DictConfig, clips: Sequence[Clip]) -> dict[str, Any]:
     if auto_features:
         name, alone = config.auto_features[kind], len({clip.speaker for clip in clips}) == 1
         _choose(config, "features", name, config.one_speaker.get(name, {}) if alone else {})
-    settings = OmegaConf.to_container(config, resolve=True)
-    return {key: _named(cast(dict[str, Any], settings)[key]) for key in _SETTINGS}
+    resolved = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
+    settings = {key: _named(resolved[key]) for key in _SETTINGS}
+    # Folds of an edited model must never join the old ones.
+    targets = targets_in([settings["features"], settings["model"]])
+    code = {name: digest for name in targets if (digest := code_digest(resolve_target(name)))}
+    return settings | ({"code": code} if code else {})
 
 
 def framed(settings: Any, clips: Sequence[Clip]) -> Any:

@@ -25,7 +25,7 @@ def score_held_out(
     if run.settings["data"]["name"] == "demo":
         load_corpus(run.settings["data"], cache)  # rendered again if the cache was cleared
     tested = [run.clips[place] for fold in run.folds for place in fold.test]
-    for then, now in zip(tested, checked(tested), strict=True):
+    for then, now in zip(tested, tested and checked(tested), strict=True):
         if then != now:
             raise InputError(f"{now.path}: the clip has changed since {run.folder} was trained")
     predictions = []

@@ -11,15 +11,15 @@ from omegaconf import DictConfig, OmegaConf
 
 from lipread.common.devices import choose_device
 from lipread.common.places import RUNS, default_cache
-from lipread.common.ranks import by_first, joined, launched, own_device
+from lipread.common.ranks import by_first, joined, launched, own_device, rank_in
 from lipread.common.settings import check_number, digest_of
-from lipread.common.targets import code_digest, resolve_target, targets_in
 from lipread.common.terminal import note
 from lipread.corpora import Clip, load_corpus
 from lipread.errors import InputError
 from lipread.experiment.defaults import framed, suited
 from lipread.experiment.protocols import make_folds
-from lipread.experiment.runs import Run, corpus_digest, holds, identity
+from lipread.experiment.resuming import continuing
+from lipread.experiment.runs import Run, corpus_digest, identity
 from lipread.experiment.training import train
 
 
@@ -36,6 +36,8 @@ def run_job(config: DictConfig) -> tuple[Run, bool]:
     cache = default_cache() if config.cache_dir is None else _path(config.cache_dir).absolute()
     with joined(device) as group:
         run = by_first(lambda: _planned(config, cache, device), group)
+        if by_first(lambda: _reopened(run), group):
+            return run, rank_in(group) == 0
         return run, train(run, cache, device, config.fold, group)
 
 
@@ -45,17 +47,22 @@ def _planned(config: DictConfig, cache: Path, device: torch.device) -> Run:
     settings = suited(config, clips)
     if data.get("root") is not None:
         settings["data"]["root"] = str(_path(data["root"]).absolute())
-    digests = {target: code_digest(resolve_target(target)) for target in targets_in(settings)}
-    if code := {target: digest for target, digest in digests.items() if digest}:
-        settings["code"] = code  # so that folds of an edited model never join the old ones
     folder = _folder(config.run_dir, settings, clips)
-    if not holds(folder, settings):  # as a run of 0.1.0 may, which framed each clip by itself
-        settings = framed(settings, clips)
-    run = Run(folder, settings, clips, make_folds(settings["protocol"], clips))
+    run = Run(folder, framed(settings, clips), clips, make_folds(settings["protocol"], clips))
+    run = continuing(run, config, HydraConfig.get().overrides.task)
 
     speakers, words = ({getattr(clip, key) for clip in clips} for key in ("speaker", "label"))
     note(f"{len(clips)} clips; speakers: {len(speakers)}; labels: {len(words)}; device: {device}")
     return run
+
+
+def _reopened(run: Run) -> bool:
+    """Whether the folder holds this run with every fold trained, so that no clip need be read."""
+    if run.replaces or run.unfinished():
+        return False
+    run.begin()
+    note("Every fold is trained already.")
+    return True
 
 
 def _folder(run_dir: str | None, settings: dict[str, Any], clips: list[Clip]) -> Path:

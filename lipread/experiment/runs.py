@@ -3,22 +3,25 @@
 import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from lipread.common.settings import digest_of
+from lipread.common.settings import digest_of, flattened
 from lipread.common.storage import check_format, read_json, write_bytes, write_json
+from lipread.common.terminal import note
 from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.experiment.protocols import Fold
 from lipread.recognisers import words_in
 
-RUN_FORMAT = 1
-_OWN_NAMES = ("config.yaml", "folds", "metrics.json", "model.safetensors", "predictions.csv")
-_LIBRARIES = ("diffnet", "torch", "numba", "numpy", "av", "hydra-core")
+RUN_FORMAT = 2
+_OWN = "metrics.json", "predictions.csv", "config.yaml", "folds"
+_PICTURES = "confusion*.png", "report*.html"
+_LIBRARIES = "diffnet", "torch", "numba", "numpy", "av", "hydra-core"
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Run:
     settings: Mapping[str, Any]  # data, features, model, protocol and seed
     clips: Sequence[Clip]
     folds: Sequence[Fold]
+    format: int = RUN_FORMAT
+    replaces: "Run | None" = None  # the run in the folder that `begin` may set aside
 
     @classmethod
     def open(cls, folder: Path) -> "Run":
@@ -37,34 +42,43 @@ class Run:
         try:
             check_format(path, "run", content["format"], RUN_FORMAT)
             clips = [Clip(**_with_paths_as(Path, clip)) for clip in content["clips"]]
-            return cls(folder, content["settings"], clips, [Fold(**f) for f in content["folds"]])
+            folds = [Fold(**fold) for fold in content["folds"]]
+            return cls(folder, content["settings"], clips, folds, content["format"])
         except (KeyError, TypeError):
             raise InputError(f"{path}: the file is damaged") from None
 
-    def check_free(self) -> None:
-        """The folder may hold this very run already, but nothing that would be lost."""
-        taken = [name for name in _OWN_NAMES if (self.folder / name).exists()]
+    def check_free(self) -> "Run | None":
+        """The folder may hold this very run, or the one that it replaces, but nothing else."""
+        held, fault = None, None
         if (self.folder / "run.json").exists():
-            self._check_same(Run.open(self.folder))
-        elif taken:
-            raise InputError(
-                f"{self.folder}: it holds {taken[0]} but no run; choose another run_dir"
-            )
+            held = Run.open(self.folder)
+            fault = None if held == self.replaces else self._difference(held)
+        else:
+            names = self.model.name, *_OWN
+            fault = next((f"{n} but no run" for n in names if (self.folder / n).exists()), None)
+        if fault:
+            raise InputError(f"{self.folder}: it holds {fault}; choose another run_dir")
+        return held
 
     def begin(self) -> None:
-        self.check_free()
+        """Claim the folder, or record where the clips have moved to."""
+        held = self.check_free()
+        if held and held == self.replaces:
+            held._set_aside()
+        elif held and held.clips == self.clips and (self.folder / "config.yaml").exists():
+            return
         clips = [_with_paths_as(str, asdict(clip)) for clip in self.clips]
         folds = [fold._asdict() for fold in self.folds]
-        content = {"format": RUN_FORMAT, "settings": self.settings, "folds": folds, "clips": clips}
-        write_json(self.folder / "run.json", content)
         config = yaml.safe_dump(dict(self.settings), sort_keys=False, allow_unicode=True)
+        content = {"format": self.format, "settings": self.settings, "folds": folds, "clips": clips}
+        write_json(self.folder / "run.json", content)
         write_bytes(self.folder / "config.yaml", config.encode())
 
     def give_up(self) -> None:
         """Free the folder for other settings, unless something has been trained in it."""
-        if not (self.folder / "folds").exists():
+        if not ((self.folder / "folds").exists() or self.model.exists()):
             for name in "config.yaml", "run.json":
-                (self.folder / name).unlink()
+                (self.folder / name).unlink(missing_ok=True)
 
     def words_in(self, label: str) -> list[str]:
         return words_in(self.settings["model"], label)
@@ -76,6 +90,11 @@ class Run:
     def model(self) -> Path:
         """The file of the model for use."""
         return self.folder / "model.safetensors"
+
+    @property
+    def metrics_file(self) -> Path:
+        """Written last of all, and removed before any fold is trained."""
+        return self.folder / "metrics.json"
 
     def model_file(self, fold: int) -> Path:
         return self.folder / "folds" / f"{fold:02}" / "model.safetensors"
@@ -98,22 +117,29 @@ class Run:
                 f"(fold={left[0]} is the first); give the training command again to resume"
             )
 
-    def _check_same(self, other: "Run") -> None:
-        ours, theirs = _flat(identity(self.settings)), _flat(identity(other.settings))
+    def _difference(self, held: "Run") -> str | None:
+        ours, theirs = flattened(identity(self.settings)), flattened(identity(held.settings))
         for key in theirs | ours:
-            if ours.get(key) != theirs.get(key):
-                raise InputError(
-                    f"{self.folder}: it holds a run with other settings, {key}={theirs.get(key)} "
-                    f"and not {ours.get(key)}; choose another run_dir"
-                )
-        if corpus_digest(self.clips) != corpus_digest(other.clips):
-            raise InputError(f"{self.folder}: it holds a run on other data; choose another run_dir")
+            if (now := ours.get(key)) != (then := theirs.get(key)):
+                if now and then and key.startswith("code."):
+                    return f"a run of {key.removeprefix('code.')} from before its file was edited"
+                return f"a run with other settings, {key}={then} and not {now}"
+        same = corpus_digest(self.clips) == corpus_digest(held.clips)
+        return None if same else "a run on other data"
 
-
-def holds(folder: Path, settings: Mapping[str, Any]) -> bool:
-    """Whether there is a run of these very settings in the folder."""
-    stored = (folder / "run.json").exists() and identity(Run.open(folder).settings)
-    return stored == identity(settings)
+    def _set_aside(self) -> None:
+        """Its model stays in use until the next is written. Cut short, this can be done again."""
+        if not (self.folder / "folds").exists():
+            return
+        begun = datetime.fromtimestamp((self.folder / "run.json").stat().st_mtime)
+        place = self.folder / "earlier" / f"{begun:%Y-%m-%d-%H%M%S-%f}"
+        for name in "run.json", self.model.name:
+            if (self.folder / name).exists():
+                write_bytes(place / name, (self.folder / name).read_bytes())
+        for pattern in *_PICTURES, *_OWN:
+            for path in self.folder.glob(pattern):
+                path.replace(place / path.name)
+        note(f"The clips have changed, so it trains again. The last run is kept in {place}")
 
 
 def identity(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -132,12 +158,3 @@ def versions() -> dict[str, str]:
 def _with_paths_as(kind: type, clip: dict[str, Any]) -> dict[str, Any]:
     paths = {name: kind(clip[name]) for name in ("path", "sound") if clip.get(name)}
     return clip | paths | {"frames": tuple(map(kind, clip["frames"]))}
-
-
-def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        flat |= (
-            _flat(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
-        )
-    return flat

@@ -3,13 +3,22 @@
 import csv
 import io
 
-from lipread.common.storage import write_bytes, write_json
+from lipread.common.storage import read_json, write_bytes, write_json
 from lipread.experiment.predictions import saved_predictions
 from lipread.experiment.runs import Run
+from lipread.experiment.training import finish
 from lipread.reports.metrics import Metrics, measure
 
 
-def write_results(run: Run) -> Metrics:
+def results_of(run: Run) -> Metrics:
+    """The metrics of a run whose folds are all trained. Its last files are written only once."""
+    if not (run.metrics_file.exists() and run.model.exists()):
+        finish(run)
+        _write_results(run)
+    return read_json(run.metrics_file)
+
+
+def _write_results(run: Run) -> None:
     predictions, table = saved_predictions(run), io.StringIO()
     writer = csv.writer(table)
     writer.writerow(["path", "speaker", "label", "prediction", "right", "fold"])
@@ -18,9 +27,7 @@ def write_results(run: Run) -> Metrics:
         writer.writerow([*map(_as_text, texts), int(p.right), p.fold])
     # Without the byte-order mark, Excel misreads accents.
     write_bytes(run.folder / "predictions.csv", table.getvalue().encode("utf-8-sig", "replace"))
-    metrics = measure(run, predictions)
-    write_json(run.folder / "metrics.json", metrics)
-    return metrics
+    write_json(run.metrics_file, measure(run, predictions))
 
 
 def _as_text(cell: str) -> str:

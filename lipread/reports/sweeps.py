@@ -4,10 +4,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from lipread.common.storage import read_json
 from lipread.experiment.runs import Run
-from lipread.experiment.training import finish
-from lipread.reports.files import write_results
+from lipread.reports.files import results_of
 from lipread.reports.metrics import connected
 
 Row = dict[str, Any]
@@ -17,13 +15,10 @@ def sweep_rows(folders: Iterable[Path]) -> list[Row]:
     """Each run's settings and unfinished folds, with its metrics once there are none."""
     rows = []
     for run in map(Run.open, folders):
-        left, file = run.unfinished(), run.folder / "metrics.json"
-        if not left and not file.exists():
-            # On a network's disk, the last two jobs may each miss that the other has finished.
-            finish(run)
-            write_results(run)
+        left = run.unfinished()
         row = {"run": str(run.folder), "settings": run.settings, "unfinished": left}
-        rows.append(row | ({} if left else read_json(file)))
+        # On a network's disk, the last two jobs may each miss that the other has finished.
+        rows.append(row | ({} if left else results_of(run)))
     return rows
 
 

@@ -80,16 +80,21 @@ def test_a_job_that_is_killed_gives_one_line(manifest, tmp_path, monkeypatch):
     assert "gave up (TerminatedWorkerError: A worker was terminated.)" in stop
 
 
-def test_paths_stay_as_typed(tmp_path, monkeypatch):
+@pytest.mark.parametrize("root", ["2027_01_02", "José's clips (1), [all]"])
+def test_paths_stay_as_typed(tmp_path, monkeypatch, root):
+    monkeypatch.chdir(tmp_path)
+    array_manifest(tmp_path, speakers="ab", takes=1).rename(root)
+    places = f"data.root={root}", "cache_dir=007", "run_dir=1.10"
+    command("train", "data=manifest", "model=hmm", "fold=0", *places)
+    assert {path.name for path in tmp_path.iterdir() if path.is_dir()} == {"007", "1.10"}
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("1e3", "1e3"), ("~/sweep", "home/sweep")])
+def test_a_sweeps_folder_stays_as_typed(manifest, tmp_path, monkeypatch, typed, meant):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    array_manifest(tmp_path, speakers="ab").rename("2027_01_02")
-    arguments = "train", "data=manifest", "data.root=2027_01_02", "model=hmm", "cache_dir=007"
-    command(*arguments, "run_dir=1.10")
-    command(*arguments, "run_dir=1e3", "--multirun")
-    command(*arguments, "run_dir='~/sweep'", "--multirun")
-    folders = {path.name for path in tmp_path.iterdir() if path.is_dir()}
-    assert folders == {"007", "1.10", "1e3", "home"}
-    for sweep in "1e3", "home/sweep":
-        names = sorted(path.name[:12] for path in (tmp_path / sweep).iterdir())
-        assert names == ["manifest-hmm", "multirun.yam"]
+    places = f"data.root={manifest}", f"run_dir={typed}"
+    command("train", "data=manifest", "model=hmm", "fold=0", *places, "--multirun")
+    names = sorted(path.name[:12] for path in (tmp_path / meant).iterdir())
+    assert names == ["manifest-hmm", "multirun.yam"]
+    assert not (tmp_path / "~").exists()

@@ -210,22 +210,13 @@ def test_a_bad_clip_is_named_before_the_folder_is_claimed(manifest, tmp_path, ar
         ("features=appearance", "made from pictures"),
         ("device=cuda:99", "no such device"),
         ("fold=3", "folds 0 to 2"),
-        ("data.root=my clips (1).csv", "quote a path twice"),
+        ("data.root=my clips (1).csv", "my clips (1).csv: no such file"),
+        ("model.name=a (b)", "quote such a value twice"),
     ],
 )
 def test_a_bad_setting_is_refused_in_one_line(manifest, tmp_path, override, message):
     assert message in refusal(train, manifest, tmp_path / "run", override)
     assert not (tmp_path / "run").exists()
-
-
-def test_a_sweep_gives_each_setting_a_folder_and_merges_its_folds(manifest, tmp_path):
-    train(manifest, tmp_path / "sweep", "model.hidden=3,14", "fold=0,1,2", "--multirun")
-    found = sorted((tmp_path / "sweep").glob("*/metrics.json"))
-    assert [path.parent.name.split("-")[2] for path in found] == [
-        "model.hidden_14",
-        "model.hidden_3",
-    ]
-    assert json.loads(found[0].read_text()) == train(manifest, tmp_path / "alone")
 
 
 @pytest.mark.parametrize(("name", "least"), [("avletters", 0.5), ("miracl", 0.75)])
