@@ -1,5 +1,6 @@
-"""The application: corpora, media, features, recognisers, protocols, reports and commands."""
+"""The application, in the stages that data passes through. docs/architecture.md is the map."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,15 +10,15 @@ if TYPE_CHECKING:
 __all__ = ["load"]
 
 
-def load(path: str | Path, device: str = "auto") -> "Model":
+def load(path: str | Path, device: str = "auto", allow: Iterable[str | Path] = ()) -> "Model":
     """The model of a finished run, from the run's folder or from its `model.safetensors`.
 
-    >>> model = lipread.load("runs/mine")
-    >>> model.predict("take.mp4").label
+    A model of your own classes loads only if you `allow` their modules, by name or by file.
     """
-    from lipread.common.devices import (
-        choose_device,  # here, so that `import lipread` loads no torch
-    )
+    # Imported here, so that `import lipread` loads no torch.
+    from lipread.common.devices import choose_device
+    from lipread.common.targets import allowing
     from lipread.prediction.model_file import read_model
 
-    return read_model(Path(path).expanduser(), choose_device(device))
+    with allowing(allow):
+        return read_model(Path(path).expanduser(), choose_device(device))

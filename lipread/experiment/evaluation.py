@@ -11,7 +11,8 @@ from lipread.corpora import Clip, checked, load_corpus
 from lipread.errors import InputError
 from lipread.experiment.predictions import Prediction
 from lipread.experiment.runs import Run
-from lipread.prediction.pipeline import Pipeline
+from lipread.features import FeatureCache
+from lipread.prediction.model_file import read_model
 from lipread.recognisers import Scores, pooled
 from lipread.sound.noise import Noise
 
@@ -30,9 +31,9 @@ def score_held_out(
             raise InputError(f"{now.path}: the clip has changed since {run.folder} was trained")
     predictions = []
     for number, fold in enumerate(shown(run.folds, "Scoring")):
-        reader = Pipeline.load(run.model_file(number)).to(device)
+        (pipeline,) = read_model(run.model_file(number), device).pipelines
         clips = [replace(run.clips[place], noise=noise) for place in fold.test]
-        for clip, scores in zip(clips, reader(clips, cache, adapt), strict=True):
+        for clip, scores in zip(clips, pipeline(clips, FeatureCache(cache), adapt), strict=True):
             predictions.append(Prediction.scored(run, clip, scores, number))
     return predictions
 
@@ -50,16 +51,16 @@ def score_others(
     _check_unheard(run, noise)
     clips = [replace(clip, noise=noise) for clip in clips]
     judges = _fairest_folds(run, clips)
-    opinions: list[list[Scores]] = [[] for _ in clips]
+    scored: list[list[Scores]] = [[] for _ in clips]
     for number in shown(sorted(set().union(*judges)), "Scoring"):
-        reader = Pipeline.load(run.model_file(number)).to(device)
+        (pipeline,) = read_model(run.model_file(number), device).pipelines
         rows = [row for row, folds in enumerate(judges) if number in folds]
-        found = reader([clips[row] for row in rows], cache, adapt)
+        found = pipeline([clips[row] for row in rows], FeatureCache(cache), adapt)
         for row, scores in zip(rows, found, strict=True):
-            opinions[row].append(scores)
+            scored[row].append(scores)
     return [
         Prediction.scored(run, clip, pooled(several), folds[0])
-        for clip, several, folds in zip(clips, opinions, judges, strict=True)
+        for clip, several, folds in zip(clips, scored, judges, strict=True)
     ]
 
 

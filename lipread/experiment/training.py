@@ -4,7 +4,6 @@ import math
 import random
 import time
 from collections import Counter
-from itertools import starmap
 from pathlib import Path
 
 import torch
@@ -13,11 +12,13 @@ from lipread.common.ranks import by_all, by_first, from_each, rank_in, share
 from lipread.common.settings import digest_of
 from lipread.common.storage import read_json, write_json
 from lipread.common.terminal import note, shown
+from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.experiment.runs import Run, versions
-from lipread.features import FeatureCache, build_features
-from lipread.prediction.calibration import Calibration, Opinion
-from lipread.prediction.model_file import write_model
+from lipread.features import FeatureCache, Features, build_features
+from lipread.prediction.calibration import Calibration
+from lipread.prediction.model import Model
+from lipread.prediction.model_file import read_model, write_model
 from lipread.prediction.pipeline import Pipeline
 from lipread.recognisers import Recogniser, best, build_recogniser
 from seqbatch.kernels import kernel_name
@@ -39,9 +40,9 @@ def train(
     # command can use it.
     recogniser = build_recogniser(run.settings["model"], 1, sorted(run.vocabulary(run.clips)))
     _check_learnable(run)
-    features = FeatureCache(build_features(run.settings["features"]), cache)
-    by_first(lambda: _check_resumable(run), group)
-    from_each(lambda: _read(run, features, only, group), group)
+    features, store = build_features(run.settings["features"]), FeatureCache(cache)
+    by_first(run.check_free, group)
+    from_each(lambda: store.fill(features, _share_to_read(run, only, group), device), group)
     by_first(run.begin, group)
 
     left = [fold for fold in by_first(run.unfinished, group) if only in (None, fold)]
@@ -57,14 +58,15 @@ def train(
         note(f"Resuming: {len(run.folds) - len(left)} of {len(run.folds)} folds are done.")
     try:
         for fold in shown(left, "Training"):
-            _train_fold(run, fold, cache, device, group)
+            _train_fold(run, fold, store, device, group)
     except InputError:
         if first and only is None:  # a lone fold may have others at work beside it
             run.give_up()
         raise
     if not first or run.unfinished():
         return False
-    finish(run)
+    if left or not run.model.exists():
+        finish(run)
     return True
 
 
@@ -73,40 +75,33 @@ def finish(run: Run) -> None:
     held_out = []
     for number, fold in enumerate(run.folds):
         known = run.vocabulary(fold.train(run.clips))
-        opinions = read_json(run.result_file(number)).get("opinions", [])
-        labels = (run.clips[place].label for place in fold.test)
-        pairs = zip(labels, starmap(Opinion, opinions), strict=False)
-        held_out += [(label, opinion) for label, opinion in pairs if label in known]
+        result = read_json(run.result_file(number))
+        margins = result.get("margins") or [pair[0] for pair in result.get("opinions", [])]
+        pairs = zip((run.clips[place].label for place in fold.test), margins, strict=True)
+        held_out += [(label, own) for label, own in pairs if label in known]
     # A fold that tests nothing was trained on everything. Failing that, a few folds pool.
     folds = [number for number, fold in enumerate(run.folds) if not fold.test]
     folds = folds or [*range(0, len(run.folds), math.ceil(len(run.folds) / _MOST_POOLED))]
-    write_model(run.model, [*map(run.model_file, folds)], Calibration.fit(held_out))
+    pipelines = [read_model(run.model_file(number)).pipelines[0] for number in folds]
+    write_model(run.model, Model(pipelines, Calibration.fit(held_out)))
 
 
-def _read(run: Run, features: FeatureCache, fold: int | None, group: Group) -> None:
-    """Measure this rank's clips into the cache. The first clip sets the width for all ranks."""
+def _share_to_read(run: Run, fold: int | None, group: Group) -> list[Clip]:
+    """This rank's clips. The first clip sets the width for all ranks."""
     clips = list(share(run.clips[1:], group))
     if fold is not None:
         random.Random(fold).shuffle(clips)  # so that jobs side by side find each other's work done
-    for _ in features.batches(shown([run.clips[0], *clips], "Reading clips")):
-        pass
+    return [run.clips[0], *clips]
 
 
-def _unshared(run: Run, features: FeatureCache, recogniser: Recogniser, ranks: int) -> str | None:
+def _unshared(run: Run, features: Features, recogniser: Recogniser, ranks: int) -> str | None:
     """Why the ranks cannot share this run's fits, if they cannot."""
-    for key, part in ("model", recogniser), ("features", features.features):
+    for key, part in ("model", recogniser), ("features", features):
         if not part.shares_fit:
             return f"{key}={run.settings[key]['name']} cannot share its fit"
     if len(run.clips) - max(len(fold.test) for fold in run.folds) < ranks:
         return "a fold has fewer clips than there are ranks"
     return None
-
-
-def _check_resumable(run: Run) -> None:
-    """New folds must not join ones that were trained on another version of the features."""
-    run.check_free()
-    if done := set(range(len(run.folds))).difference(run.unfinished()):
-        Pipeline.load(run.model_file(min(done)))
 
 
 def _check_learnable(run: Run) -> None:
@@ -122,21 +117,24 @@ def _check_learnable(run: Run) -> None:
         )
 
 
-def _train_fold(run: Run, number: int, cache: Path, device: torch.device, group: Group) -> None:
+def _train_fold(
+    run: Run, number: int, cache: FeatureCache, device: torch.device, group: Group
+) -> None:
     start, fold = time.perf_counter(), run.folds[number]
     seed = int(digest_of([run.settings["seed"], number])[:12], 16)
-    reader = Pipeline.fit(run.settings, fold.train(run.clips), seed, cache, device, group)
+    model = Model([Pipeline.fit(run.settings, fold.train(run.clips), seed, cache, device, group)])
     clips = [run.clips[place] for place in fold.test]
-    opinions = by_all(lambda some: [*map(reader.opinion, reader(some, cache))], clips, group)
-    labels = [best(opinion.margins) for opinion in opinions]
+    results = by_all(lambda some: model.evaluate(some, cache), clips, group)
+    labels = [best(result.margins) for result in results]
     if rank_in(group):
         return
-    reader.save(run.model_file(number))
+    write_model(run.model_file(number), model)
     seconds = round(time.perf_counter() - start, 2)
     result = {"name": fold.name, "seconds": seconds, "device": str(device)}
     result |= {"ranks": 1 if group is None else group.size()}
     result |= {"kernel": kernel_name(device), "versions": versions(), "labels": labels}
-    write_json(run.result_file(number), result | {"opinions": opinions})
+    result |= {"answers": [answer.label for _, answer in results]}
+    write_json(run.result_file(number), result | {"margins": [margins for margins, _ in results]})
 
     right = sum(label == clip.label for label, clip in zip(labels, clips, strict=True))
     outcome = f"{right} of {len(clips)} right" if clips else "trained"

@@ -1,13 +1,15 @@
-"""From clips to sequences of a few numbers a frame."""
+"""From segments to sequences of a few numbers a frame."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from lipread.common.settings import build
 from lipread.features.base import Features
+from lipread.features.batches import ClipBatch
 from lipread.features.cache import FeatureCache
+from lipread.features.measuring import Take
 
-__all__ = ["FeatureCache", "Features", "build_features"]
+__all__ = ["ClipBatch", "FeatureCache", "Features", "Take", "build_features"]
 
 _CLASSES = {
     "acoustic": "lipread.features.acoustic:Acoustic",
@@ -22,4 +24,6 @@ _CLASSES = {
 
 
 def build_features(settings: Mapping[str, Any]) -> Features:
-    return build("features", _CLASSES, settings)
+    features: Features = build("features", _CLASSES, settings)
+    features.recipe = settings if features.recipe is None else features.recipe
+    return features

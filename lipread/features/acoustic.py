@@ -2,19 +2,20 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
+from lipread.common.buffers import register_fitted
 from lipread.common.settings import at_least
 from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.features.base import Features
 from lipread.features.batches import ClipBatch
+from lipread.segments import SENTENCES, Segment, SoundSource
 from lipread.sound.augmentation import noisy_copy
 from lipread.sound.levels import levelled, loud_mean
 from lipread.sound.noise import Recordings
@@ -33,33 +34,31 @@ class Acoustic(Features):
     of each clip, with the batch's other clips as the voices that talk over it.
     """
 
-    kind = "sound"
-    practised: Tensor
+    noise_digests: Tensor  # of the recordings that it was trained with
 
     def __init__(self, values: int, rasta: bool, copies: int, recordings: str | None) -> None:
         super().__init__()
         at_least(2, values=values)
         at_least(0, copies=copies)
-        self.plp, self.copies, self.source = RastaPLP(RATE, values - 1, rasta), copies, recordings
+        self.plp, self.copies = RastaPLP(RATE, values - 1, rasta), copies
+        self.source, self.noise_path = SoundSource(SENTENCES), recordings
         self.recordings: Recordings | None = None
-        self.practised = nn.Buffer(torch.empty(0, dtype=torch.int64))  # the recordings' digests
+        register_fitted(self, noise_digests=torch.int64)
+        self.recipe = {}
 
-    @property
-    def recipe(self) -> dict[str, Any]:
-        return {"name": "waveform", "version": 1}
-
-    def measure(self, clip: Clip) -> ClipBatch:
-        tested = clip.noise and clip.noise.recordings
-        if tested and set(_marks(tested)) & set(self.practised.tolist()):
-            raise InputError("this model was trained with that noise; test it with other noise")
-        samples = torch.from_numpy(clip.read_sound())
-        rows = pad(samples, (0, -len(samples) % _STEP)).view(-1, _STEP)
+    def measure(self, segment: Segment) -> ClipBatch:
+        rows = pad(segment.x, (0, -len(segment.x) % _STEP)).view(-1, _STEP)
         return ClipBatch.of_views([(rows, torch.arange(len(rows)) / FRAME_RATE)])
 
+    def check(self, clip: Clip) -> None:
+        tested = clip.noise and clip.noise.recordings
+        if tested and set(_marks(tested)) & set(self.noise_digests.tolist()):
+            raise InputError("this model was trained with that noise; test it with other noise")
+
     def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
-        if self.source is not None:
-            self.recordings = Recordings(str(self.source))
-            self.practised = self.practised.new_tensor(_marks(self.recordings))
+        if self.noise_path is not None:
+            self.recordings = Recordings(str(self.noise_path))
+            self.noise_digests = self.noise_digests.new_tensor(_marks(self.recordings))
 
     def forward(self, batch: ClipBatch) -> ClipBatch:
         sounds = [
@@ -75,6 +74,7 @@ class Acoustic(Features):
             lengths=torch.tensor([len(row) for row in rows], device=device),
             views=torch.arange(len(x), device=device) % views,
             labels=[label for label in batch.labels for _ in range(views)],
+            speakers=[speaker for speaker in batch.speakers for _ in range(views)],
         )
 
     def _views(self, sound: np.ndarray, others: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -86,7 +86,7 @@ class Acoustic(Features):
 
     def _cepstra(self, views: list[np.ndarray]) -> Tensor:
         samples = torch.from_numpy(np.stack([levelled(view, _HISS) for view in views]))
-        x = self.plp(samples.to(self.practised.device))
+        x = self.plp(samples.to(self.noise_digests.device))
         return x if self.plp.rasta else x - loud_mean(x)  # either removes a fixed channel
 
 

@@ -1,26 +1,27 @@
 """The default features of a mouth."""
 
-import math
+import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from lipread.common.settings import at_least
-from lipread.corpora import Clip
-from lipread.features.base import Features, Utterance
+from lipread.common.settings import at_least, one_of
+from lipread.features.base import Features
 from lipread.features.batches import ClipBatch
 from lipread.features.descriptors import flow, levels, oriented_gradients, ridges
-from lipread.features.pauses import moving_parts
 from lipread.features.projections import Discriminant
-from lipread.lips.mouths import Mouths, Regions, warped
+from lipread.segments import MouthSource, Segment
+from seqbatch import frame_mask, interpolate
 from seqbatch.ranks import Group
+from tracking.warping import warped
 
-_HEIGHT, _WIDTH = 36, 48
 _RATE = 27  # frames a second, about: faster clips are thinned, and slower ones filled in
-_PICTURES_AT_ONCE = 512  # of a clip's copies, so that a long clip takes little memory
+_PICTURES_AT_ONCE = {"cpu": 256, "cuda": 32_768}  # few enough for the cache, or for any card
 _PARTS = {
     "levels": (levels, 1.3),
     "gradients": (oriented_gradients, 1.0),
@@ -32,13 +33,22 @@ _PARTS = {
 _SCALE, _SHIFT, _TURN, _GAMMA, _TRIM = 0.1, (0.08, 0.16), 0.08, 0.3, 0.1
 
 
+class _Views(NamedTuple):
+    """Views of equally many frames, before they are augmented."""
+
+    images: Tensor  # (views, frames, height, width)
+    aspects: Tensor  # (views, frames)
+    times: Tensor  # (views, frames)
+    changes: Tensor  # (views, 8), from −1 to 1
+
+
 class Appearance(Features):
     """Descriptors less their mean over the clip, so that motion is left and looks go.
 
     One speaker's looks and pace do tell words apart, so `looks` and `pace` can weigh them in.
+    The copies are drawn from the "pictures" themselves, or as in format 1 from their "file".
     """
 
-    kind = "pictures"
     shares_fit = True
 
     def __init__(
@@ -52,69 +62,38 @@ class Appearance(Features):
         lip_model: str | None = None,
         looks: float = 0.0,
         pace: float = 0.0,
+        unit_length: bool = False,
+        seed_from: str = "pictures",
     ) -> None:
         super().__init__()
         at_least(0, copies=copies, ridge=ridge, looks=looks, pace=pace)
-        self.looks, self.pace = looks, pace
         at_least(1, components=components, dimensions=dimensions)
-        self.copies, self.projection = copies, Discriminant(components, dimensions, ridge=ridge)
+        one_of(("pictures", "file"), seed_from=seed_from)
+        self.copies, self.looks, self.pace, self.seed_from = copies, looks, pace, seed_from
+        self.projection = Discriminant(components, dimensions, ridge=ridge, unit_length=unit_length)
         self.parts = [name for name in _PARTS if name in parts]
         if not 0 < len(self.parts) == len(parts):
             raise ValueError(f"parts must be a list from {', '.join(_PARTS)}, not {parts}")
-        self.mouths = Mouths(region, lip_model)
+        self.source = MouthSource(region, lip_model)
+        self.recipe = {"parts": self.parts, "copies": copies, "kept": [looks, pace, seed_from]}
 
-    @property
-    def recipe(self) -> dict[str, Any]:
-        return {
-            "name": "appearance",
-            "version": 8,
-            "parts": self.parts,
-            "copies": self.copies,
-            "kept": [self.looks, self.pace],
-            "mouths": self.mouths.recipe,
-        }
+    def measure(self, segment: Segment) -> ClipBatch:
+        return self.measure_all([segment], torch.device("cpu"))[0]
 
-    def measure(self, clip: Clip) -> ClipBatch:
-        """Without the stillness before the first word and after the last."""
-        regions = _filled(self.mouths.regions(clip, _HEIGHT, _WIDTH))
-        words = moving_parts(regions.images, regions.times, longest=math.inf)
-        return self._described(regions.cut(*words) if words else regions, clip)
-
-    def utterances(self, clip: Clip, longest: float) -> list[Utterance]:
-        regions = _filled(self.mouths.regions(clip, _HEIGHT, _WIDTH))
-        words = map(regions.cut, moving_parts(regions.images, regions.times, longest))
-        return [
-            Utterance(float(word.times[0]), float(word.times[-1]), self._described(word, clip))
-            for word in words
-        ]
-
-    def _described(self, regions: Regions, clip: Clip) -> ClipBatch:
-        frames = _thinned(regions.times.tolist())
-        images, aspects, times = (part[frames] for part in regions)
-
-        chance = torch.Generator().manual_seed(int(clip.digest[:15], 16))
-        changes = 2 * torch.rand(1 + self.copies, 8, generator=chance) - 1
-        changes[0] = 0
-        groups = changes[:, :6].split(max(1, _PICTURES_AT_ONCE // len(times)))
-        described = [
-            [_PARTS[name][0](copies) for name in self.parts]
-            for copies in (_altered(images, group) for group in groups)
-        ]
-        parts = dict(zip(self.parts, map(torch.cat, zip(*described, strict=True)), strict=True))
-        views = []
-        for view, (start, end) in enumerate((changes[:, 6:].abs() * _TRIM * len(times)).round()):
-            kept = slice(int(start), len(times) - int(end))
-            columns = [self._column(name, part[view, kept]) for name, part in parts.items()]
-            columns.append(2 * (aspects[kept] - aspects[kept].mean())[:, None])
-            if self.pace:
-                seconds = times[kept][-1] - times[kept][0] + 1 / _RATE
-                columns.append(self.pace * seconds.log().expand_as(columns[-1]))
-            views.append((torch.cat(columns, 1), times[kept]))
-        return ClipBatch.of_views(views)
-
-    def _column(self, name: str, frames: Tensor) -> Tensor:
-        looks = 0 if name == "flow" else self.looks  # flow says nothing of a still picture
-        return _PARTS[name][1] * (_motion(frames) + looks * normalize(frames.mean(0), dim=0))
+    def measure_all(self, segments: Sequence[Segment], device: torch.device) -> list[ClipBatch]:
+        views, count = [*map(self._views, segments)], 1 + self.copies
+        by_frames, measured = defaultdict(list), {}
+        for number, own in enumerate(views):
+            by_frames[own.times.shape[1]].append(number)
+        for frames, numbers in by_frames.items():
+            size = max(1, _PICTURES_AT_ONCE.get(device.type, 256) // frames)
+            stacked = map(torch.cat, zip(*(views[number] for number in numbers), strict=True))
+            chunks = zip(*(part.to(device).split(size) for part in stacked), strict=True)
+            described = zip(*(self._described(_Views(*chunk)) for chunk in chunks), strict=True)
+            clips = (torch.cat(part).cpu().split(count) for part in described)
+            for number, x, times, lengths in zip(numbers, *clips, strict=True):
+                measured[number] = ClipBatch(x.clone(), times, lengths, torch.arange(count))
+        return [measured[number] for number in range(len(segments))]
 
     def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
         self.projection.fit(batches, words, group)
@@ -122,48 +101,79 @@ class Appearance(Features):
     def forward(self, batch: ClipBatch) -> ClipBatch:
         return self.projection(batch)
 
+    def embed(self, batch: ClipBatch) -> ClipBatch:
+        return batch
 
-def _filled(regions: Regions) -> Regions:
-    """With frames blended into each gap, so that a clip's mean and movement do not depend on it."""
-    gaps = (regions.times.diff() * _RATE).round().clamp(min=1).long().tolist()
-    places = [frame + step / gap for frame, gap in enumerate(gaps) for step in range(gap)]
-    shares = torch.tensor([*places, len(gaps)], dtype=torch.float64)
-    before, after, shares = shares.long(), shares.ceil().long(), shares.frac().float()
-    return Regions(
-        *(
-            part[before].lerp(part[after], shares.view(-1, *[1] * (part.ndim - 1)))
-            for part in regions
+    def _views(self, segment: Segment) -> _Views:
+        assert segment.aspects is not None
+        times = paced(segment.times)
+        images, aspects = (
+            interpolate(part, segment.times, times) for part in (segment.x, segment.aspects)
         )
-    )
+        seed = zlib.crc32(segment.x.contiguous().numpy().data)
+        if self.seed_from == "file" and segment.digest:
+            seed = int(segment.digest[:15], 16)
+        changes = torch.rand(1 + self.copies, 8, generator=torch.Generator().manual_seed(seed))
+        changes[0] = 0.5
+        parts = (part.expand(len(changes), *part.shape) for part in (images, aspects, times))
+        return _Views._make([*parts, 2 * changes - 1])
+
+    def _described(self, views: _Views) -> tuple[Tensor, Tensor, Tensor]:
+        """The features, times and lengths of views, each trimmed and moved to frame 0."""
+        images, frames = _augmented(views.images, views.changes[:, :6]), views.times.shape[1]
+        starts, ends = (views.changes[:, 6:].abs() * _TRIM * frames).round().long().T
+        lengths = frames - starts - ends
+        kept = (starts[:, None] + torch.arange(frames, device=starts.device)).clamp(max=frames - 1)
+        rows = torch.arange(len(kept), device=kept.device)[:, None]
+        weights = (frame_mask(lengths, frames) / lengths[:, None])[:, None]
+
+        columns = []
+        for name in self.parts:
+            describe, weight = _PARTS[name]
+            x = describe(images)[rows, kept]
+            looks = 0 if name == "flow" else self.looks  # flow says nothing of a still picture
+            columns.append(weight * (_motion(x, weights) + looks * normalize(weights @ x, dim=2)))
+        aspects, times = views.aspects[rows, kept, None], views.times[rows, kept]
+        columns.append(2 * (aspects - weights @ aspects))
+        times = times - times[:, :1]
+        if self.pace:
+            seconds = times.gather(1, lengths[:, None] - 1) + 1 / _RATE
+            columns.append(self.pace * seconds.log()[..., None].expand_as(aspects))
+        return torch.cat(columns, 2), times, lengths
 
 
-def _thinned(times: list[float]) -> list[int]:
-    """The frames to keep. It goes by time, for one clip may have both fast and slow stretches."""
-    kept = [0]
-    for frame in range(1, len(times)):
-        half_a_frame = (times[frame] - times[frame - 1]) / 2
-        if times[frame] + half_a_frame >= times[kept[-1]] + 1 / _RATE:
-            kept.append(frame)
-    return kept
+def paced(times: Tensor) -> Tensor:
+    """Times at about `_RATE`, so that a clip's mean does not depend on its frame rate.
+
+    Gaps are filled in, and then fast stretches are thinned, for one clip may have both.
+    """
+    filled = times[:1].tolist()
+    for start, end in pairwise(times.tolist()):
+        steps = max(round((end - start) * _RATE), 1)
+        filled += [end - (end - start) * step / steps for step in reversed(range(steps))]
+    kept = filled[:1]
+    for before, time in pairwise(filled):
+        if time + (time - before) / 2 >= kept[-1] + 1 / _RATE:
+            kept.append(time)
+    return times.new_tensor(kept)
 
 
-def _altered(images: Tensor, changes: Tensor) -> Tensor:
+def _augmented(images: Tensor, changes: Tensor) -> Tensor:
     """Standardised `(views, frames, height, width)`. A row of `changes` alters all frames alike."""
     scales, shifts, turns, gammas = changes.split([2, 2, 1, 1], 1)
-    linear = (1 + _SCALE * scales).diag_embed() + _TURN * turns[..., None] * torch.tensor(
-        [[0, 1], [-1, 0]]
-    )
-    maps = torch.cat([linear, (shifts * torch.tensor(_SHIFT))[..., None]], -1)
-    images = ((images + 1e-3).log() * (1 + _GAMMA * gammas[..., None, None])).exp()
-    images = warped(images, maps)
+    turn = _TURN * turns[..., None] * changes.new_tensor([[0, 1], [-1, 0]])
+    shift = (shifts * changes.new_tensor(_SHIFT))[..., None]
+    maps = torch.cat([(1 + _SCALE * scales).diag_embed() + turn, shift], -1)
+    images = warped(((images + 1e-3).log() * (1 + _GAMMA * gammas[..., None, None])).exp(), maps)
     images = images - images.mean((1, 2, 3), keepdim=True)
     return images / (images.square().mean((1, 2, 3), keepdim=True).sqrt() + 1e-4)
 
 
-def _motion(frames: Tensor) -> Tensor:
-    """Each frame's departure from the clip's mean, scaled to a mean square length of one."""
-    departures = frames - frames.mean(0)
+def _motion(x: Tensor, weights: Tensor) -> Tensor:
+    """Each frame's departure from its view's mean, scaled to a mean square length of one."""
+    departures = x - weights @ x
     # Numbers that vary a lot are partly quietened: by how much they vary depends on the speaker.
-    variances = departures.square().mean(0)
-    departures = departures / (variances + variances.mean() + 1e-8).sqrt()
-    return departures / (departures.square().sum(1).mean().sqrt() + 0.1)
+    variances = weights @ departures.square()
+    scales = (variances + variances.mean(2, keepdim=True) + 1e-8).rsqrt()
+    length = (variances * scales.square()).sum(2, keepdim=True).sqrt()
+    return departures * (scales / (length + 0.1))

@@ -1,7 +1,6 @@
 """Features that users bring themselves."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +11,7 @@ from lipread.errors import InputError
 from lipread.features.base import Features
 from lipread.features.batches import ClipBatch
 from lipread.features.projections import Discriminant
+from lipread.segments import FileSource, Segment
 from seqbatch.ranks import Group
 
 MAX_FRAMES, MAX_FEATURES, MAX_NUMBERS = 100_000, 4096, 20_000_000
@@ -20,19 +20,28 @@ MAX_FRAMES, MAX_FEATURES, MAX_NUMBERS = 100_000, 4096, 20_000_000
 class Arrays(Features):
     """`.npy` files of frames × features, in any units."""
 
-    kind = "array"
     shares_fit = True
 
     def __init__(self, rate: float, components: int, dimensions: int) -> None:
         super().__init__()
         at_least(1, rate=rate, components=components, dimensions=dimensions)
         self.rate, self.projection = rate, Discriminant(components, dimensions, standardise=True)
+        self.source = FileSource("array", self._load, rate=rate)
+        self.recipe = {}
 
-    @property
-    def recipe(self) -> dict[str, Any]:
-        return {"name": "arrays", "version": 1, "rate": self.rate}
+    def measure(self, segment: Segment) -> ClipBatch:
+        return ClipBatch.of_views([(segment.x, segment.times)])
 
-    def measure(self, clip: Clip) -> ClipBatch:
+    def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
+        self.projection.fit(batches, words, group)
+
+    def forward(self, batch: ClipBatch) -> ClipBatch:
+        return self.projection(batch)
+
+    def embed(self, batch: ClipBatch) -> ClipBatch:
+        return self.projection.components(batch)
+
+    def _load(self, clip: Clip) -> Segment:
         try:
             array: np.ndarray = np.lib.format.open_memmap(clip.path, mode="r")
         except ValueError:
@@ -50,10 +59,6 @@ class Arrays(Features):
         x = torch.from_numpy(np.array(array, np.float64))
         if len(wrong := (~x.isfinite()).nonzero()):
             raise InputError(f"{clip.path}: frame {int(wrong[0, 0])} holds NaN or an infinity")
-        return ClipBatch.of_views([(x, torch.arange(len(x)) / self.rate)])
-
-    def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
-        self.projection.fit(batches, words, group)
-
-    def forward(self, batch: ClipBatch) -> ClipBatch:
-        return self.projection(batch)
+        if x.abs().max() > torch.finfo(torch.float32).max:
+            raise InputError(f"{clip.path}: it holds numbers too large for float32")
+        return Segment.of(x, torch.arange(len(x)) / self.rate)

@@ -12,6 +12,7 @@ from lipread.features.acoustic import Acoustic, lasting
 from lipread.features.base import Features
 from lipread.features.batches import ClipBatch
 from lipread.features.lips import Lips
+from lipread.segments import AudioVisualSource, Segment
 from lipread.sound.plp import WINDOW_SECONDS
 from seqbatch.ranks import Group
 
@@ -22,25 +23,21 @@ class AudioVisual(Features):
     In training, the sound's noisy copies take the lips' copies in turn.
     """
 
-    kind = "pictures"
-
     def __init__(self, sound: Mapping[str, Any], lips: Mapping[str, Any]) -> None:
         super().__init__()
         heard, seen = build_features(sound), build_features(lips)
         if not (isinstance(heard, Acoustic) and isinstance(seen, Lips)):
             raise ValueError("its parts must be the features acoustic and lips")
         self.sound, self.lips = heard, seen
+        self.source = AudioVisualSource(seen.source)
+        self.recipe = {}
 
-    @property
-    def beside(self) -> Features:
-        return self.sound
+    def measure(self, segment: Segment) -> ClipBatch:
+        assert segment.sound is not None
+        return replace(self.lips.measure(segment), sound=self.sound.measure(segment.sound))
 
-    @property
-    def recipe(self) -> dict[str, Any]:
-        return self.lips.recipe
-
-    def measure(self, clip: Clip) -> ClipBatch:
-        return self.lips.measure(clip)
+    def check(self, clip: Clip) -> None:
+        self.sound.check(clip)
 
     def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
         self.sound.fit((batch.sound for batch in batches if batch.sound), words)
@@ -49,7 +46,7 @@ class AudioVisual(Features):
     def forward(self, batch: ClipBatch) -> ClipBatch:
         assert batch.sound is not None
         waveforms = lasting(batch.sound, batch.durations[:, 0])
-        heard = self.sound(replace(waveforms, labels=batch.labels))
+        heard = self.sound(replace(waveforms, labels=batch.labels, speakers=batch.speakers))
         seen = self.lips.views_at(batch, heard.times[heard.views == 0] + WINDOW_SECONDS / 2)
         seen = seen[heard.clips, heard.views % seen.shape[1]]
         return replace(heard, x=torch.cat([heard.x, seen], -1))

@@ -1,77 +1,47 @@
 """What every kind of features offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
 
+import torch
 from torch import nn
 
-from lipread.corpora.clip import Clip, Kind
-from lipread.errors import InputError
+from lipread.corpora import Clip
 from lipread.features.batches import ClipBatch
+from lipread.segments import Segment, Source
 from seqbatch.ranks import Group
 
 
-class Utterance(NamedTuple):
-    """The measurements of what is said between two times of a clip, in seconds."""
-
-    start: float
-    end: float
-    batch: ClipBatch
-
-
 class Features(nn.Module, ABC):
-    """Two stages. `measure` learns nothing, so its results are cached and shared by all folds.
+    """From the segments that `source` cuts to a few numbers a frame, in two stages.
 
-    `fit` learns from the training clips' measurements, and `forward` applies what it learned.
+    `measure` learns nothing, so its results are cached and shared by all folds. `fit` learns from
+    the training clips' measurements, and `forward` applies what it learned.
     """
 
-    kind: ClassVar[Kind]
+    source: Source
     shares_fit: ClassVar[bool] = False  # whether `fit` adds up its sums over its `group`
-
-    @property
-    def beside(self) -> "Features | None":
-        """Features of the sound, whose measurements come with these as `ClipBatch.sound`."""
-        return None
-
-    @property
-    @abstractmethod
-    def recipe(self) -> dict[str, Any]:
-        """All that `measure` depends on beside the clip, and a version.
-
-        Raise the version when the code of `measure` or `forward` comes to give other numbers.
-        """
-
-    @property
-    def versions(self) -> list[int]:
-        """Of the recipes behind these features. A model reads only what its own versions make."""
-        own = [part["version"] for part in (self.recipe, self.recipe.get("mouths")) if part]
-        return own + (self.beside.versions if self.beside else [])
+    # The settings that `measure` depends on, which name its results in the cache. None: all.
+    recipe: Mapping[str, Any] | None = None
 
     @abstractmethod
-    def measure(self, clip: Clip) -> ClipBatch:
-        """The views of one clip, on the CPU."""
+    def measure(self, segment: Segment) -> ClipBatch:
+        """The views of one segment: itself, then any augmented copies."""
 
-    def utterances(self, clip: Clip, longest: float) -> list[Utterance]:
-        """Each word of a clip, measured as if it were a clip. By default, all of it is one.
-
-        A pause within `longest` seconds of speech parts nothing. A clip may hold no word.
-        """
-        sound = self.beside.measure(clip) if self.beside else None
-        batch = replace(self.measure(clip), sound=sound)
-        streams = [part.x[0, : part.lengths[0]] for part in (batch, sound) if part]
-        changes = any((x != x[0]).any() for x in streams)
-        return [Utterance(0.0, float(batch.durations[0]), batch)] if changes else []
+    def measure_all(self, segments: Sequence[Segment], device: torch.device) -> list[ClipBatch]:
+        """`measure` for many, which a subclass may do at once on a device. They end on the CPU."""
+        return [*map(self.measure, segments)]
 
     def check(self, clip: Clip) -> None:
-        """Refuse a clip of another kind. A video will do for sound."""
-        if clip.kind != self.kind and (clip.kind, self.kind) != ("pictures", "sound"):
-            raise InputError(f"{clip.path}: these features are made from {self.kind}")
+        """Refuse a clip that would be an unfair test of what was learned."""
 
-    @abstractmethod
     def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
         """It may pass over the batches several times."""
 
-    @abstractmethod
-    def forward(self, batch: ClipBatch) -> ClipBatch: ...
+    def forward(self, batch: ClipBatch) -> ClipBatch:
+        return batch
+
+    def embed(self, batch: ClipBatch) -> ClipBatch:
+        """What unknown words are told by. It is best if no labels went into it."""
+        return self(batch)

@@ -1,6 +1,6 @@
 """Padded batches of sequences, as features and recognisers take them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import IO
@@ -10,21 +10,22 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from seqbatch import frame_mask
+from seqbatch import Reiterable, frame_mask, interpolate
+
+BATCH_NUMBERS = 1 << 22  # about how many features a batch holds
+_TENSORS = "x", "times", "lengths", "views"
 
 
 @dataclass(frozen=True)
 class ClipBatch:
-    """Sequences from some clips. A clip gives one or more views: itself, then altered copies."""
+    """Sequences from some clips. A clip gives one or more views: itself, then augmented copies."""
 
     x: Tensor  # (batch, frames, features); the padding is finite but meaningless
     times: Tensor  # (batch, frames): seconds from the first frame
     lengths: Tensor  # (batch,)
     views: Tensor  # (batch,): 0 for the clip itself. A clip's views are adjacent, from 0 up
     labels: Sequence[str] = ()
-    sound: "ClipBatch | None" = (
-        None  # measured beside pictures, on their clock: one row for each clip
-    )
+    sound: "ClipBatch | None" = None  # beside pictures, on their clock: a row for each clip
     speakers: Sequence[str] = ()
 
     @classmethod
@@ -70,23 +71,22 @@ class ClipBatch:
         labels, speakers = (
             list(compress(t, chosen.tolist())) for t in (self.labels, self.speakers)
         )
-        x, times, lengths, views = (tensor[chosen] for tensor in self.tensors().values())
+        x, times, lengths, views = (getattr(self, name)[chosen] for name in _TENSORS)
         return ClipBatch(x, times, lengths, views, labels, speakers=speakers)
 
     def originals(self) -> "ClipBatch":
-        """The clips themselves, without their altered copies."""
+        """The clips themselves, without their augmented copies."""
         return self.rows(self.views == 0)
 
     def at(self, times: Tensor) -> Tensor:
         """The features at `(batch, any)` times: linear between frames, and held beyond them."""
-        last = self.lengths[:, None] - 1
-        known = self.times.where(self.mask, torch.inf)
-        after = torch.searchsorted(known, times.contiguous()).clamp(min=1).minimum(last)
-        before = (after - 1).clamp(min=0)
-        start, end = known.gather(1, before), known.gather(1, after)
-        share = ((times - start) / (end - start).clamp(min=1e-9)).clamp(0, 1)
-        rows = torch.arange(len(times), device=times.device)[:, None]
-        return torch.lerp(self.x[rows, before], self.x[rows, after], share[..., None].to(self.x))
+        return interpolate(self.x, self.times, times, self.lengths)
+
+    def stepped(self, steps: int, motion: float) -> Tensor:
+        """The features at even steps of `progress`, `(batch, steps, features)`."""
+        progress = self.progress(motion)
+        even = torch.linspace(0, 1, steps).to(progress).expand(len(progress), -1)
+        return interpolate(self.x, progress, even, self.lengths)
 
     def resampled(self, rate: float) -> "ClipBatch":
         """With evenly spaced frames, `rate` a second."""
@@ -97,22 +97,20 @@ class ClipBatch:
         return replace(self, x=self.at(times), times=times, lengths=lengths)
 
     def tensors(self) -> dict[str, Tensor]:
-        return {"x": self.x, "times": self.times, "lengths": self.lengths, "views": self.views}
+        heard = self.sound.tensors() if self.sound else {}
+        own = {name: getattr(self, name) for name in _TENSORS}
+        return own | {f"sound.{name}": tensor for name, tensor in heard.items()}
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, Tensor], prefix: str = "") -> "ClipBatch":
+        x, times, lengths, views = (tensors[prefix + name] for name in _TENSORS)
+        sound = cls.from_tensors(tensors, "sound.") if f"{prefix}sound.x" in tensors else None
+        return cls(x, times, lengths, views, sound=sound)
 
     def to(self, device: torch.device) -> "ClipBatch":
-        x, times, lengths, views = (tensor.to(device) for tensor in self.tensors().values())
+        x, times, lengths, views = (getattr(self, name).to(device) for name in _TENSORS)
         sound = self.sound and self.sound.to(device)
         return ClipBatch(x, times, lengths, views, self.labels, sound, self.speakers)
-
-
-@dataclass(frozen=True)
-class Reiterable:
-    """Batches that are made anew for each pass over them, and so are never all in memory."""
-
-    make: Callable[[], Iterator[ClipBatch]]
-
-    def __iter__(self) -> Iterator[ClipBatch]:
-        return self.make()
 
 
 def with_deltas(x: Tensor) -> Tensor:
@@ -122,7 +120,7 @@ def with_deltas(x: Tensor) -> Tensor:
     return torch.cat([x, x[..., later, :] - x[..., earlier, :]], -1)
 
 
-def merged(batches: Iterable[ClipBatch], numbers: int) -> Iterator[ClipBatch]:
+def merged(batches: Iterable[ClipBatch], numbers: int = BATCH_NUMBERS) -> Iterator[ClipBatch]:
     """Join neighbouring batches, up to about `numbers` padded features each."""
     group: list[ClipBatch] = []
     rows = frames = 0
@@ -149,18 +147,18 @@ def _joined(batches: list[ClipBatch]) -> ClipBatch:
     )
 
 
-def spooled(batches: Iterable[ClipBatch], file: IO[bytes]) -> Reiterable:
+def spooled(batches: Iterable[ClipBatch], file: IO[bytes]) -> Reiterable[ClipBatch]:
     """Batches that are costly to make, made once and kept in a file."""
     index = []
     for batch in batches:
         index.append((file.tell(), batch.labels, batch.speakers, batch.x.device))
-        for tensor in batch.tensors().values():
-            np.save(file, tensor.numpy(force=True))
+        for name in _TENSORS:
+            np.save(file, getattr(batch, name).numpy(force=True))
 
     def read() -> Iterator[ClipBatch]:
         for offset, labels, speakers, device in index:
             file.seek(offset)
-            x, times, lengths, views = (torch.from_numpy(np.load(file)) for _ in range(4))
+            x, times, lengths, views = (torch.from_numpy(np.load(file)) for _ in _TENSORS)
             yield ClipBatch(x, times, lengths, views, labels, speakers=speakers).to(device)
 
     return Reiterable(read)

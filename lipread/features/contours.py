@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +12,8 @@ from lipread.corpora import Clip
 from lipread.features.base import Features
 from lipread.features.batches import ClipBatch
 from lipread.features.projections import PrincipalComponents, with_left_deltas
-from lipread.lips.mouths import Mouths, frames_of
+from lipread.lips.mouths import Mouths
+from lipread.segments import FileSource, Segment
 from seqbatch.ranks import Group
 from tracking import features
 
@@ -26,7 +26,6 @@ _INTERVAL = 1 / 30  # seconds between the paper's frames
 class Contours(Features):
     """`shape` components and the scale, then `intensity` components, and the deltas of all."""
 
-    kind = "pictures"
     shares_fit = True
 
     def __init__(self, shape: int, intensity: int, relative: bool, lip_model: str | None) -> None:
@@ -35,19 +34,20 @@ class Contours(Features):
         at_least(0, intensity=intensity)
         self.shape, self.intensity = PrincipalComponents(shape), PrincipalComponents(intensity)
         self.relative, self.mouths = relative, Mouths("contour", lip_model)
+        self.source = FileSource("pictures", self._load, mouths=self.mouths.recipe)
+        self.recipe = {}
 
-    @property
-    def recipe(self) -> dict[str, Any]:
-        return {"name": "contours", "version": 1, "mouths": self.mouths.recipe}
+    def measure(self, segment: Segment) -> ClipBatch:
+        return ClipBatch.of_views([(segment.x, segment.times)])
 
-    def measure(self, clip: Clip) -> ClipBatch:
+    def _load(self, clip: Clip) -> Segment:
         track = self.mouths.track(clip)
         shapes = features.unit_shapes(track)
-        placed = zip(frames_of(clip), features.corners(track), shapes, strict=True)
+        placed = zip(clip.read_frames(), features.corners(track), shapes, strict=True)
         profiles = [features.grey_profiles(frame.image, *lips) for frame, *lips in placed]
         parts = shapes, features.scales(track), np.array(profiles, np.float32) / 255
         x = np.concatenate([part.reshape(len(shapes), -1) for part in parts], axis=1)
-        return ClipBatch.of_views([(torch.from_numpy(x), torch.from_numpy(track.times).float())])
+        return Segment.of(torch.from_numpy(x), torch.from_numpy(track.times).float())
 
     def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
         self.shape.fit((self._parts(batch)[0][batch.mask] for batch in batches), group)

@@ -5,6 +5,7 @@ which are the same for a mouth and its mirror image.
 """
 
 import math
+from functools import cache
 
 import numpy as np
 import torch
@@ -19,10 +20,8 @@ _GRAIN, _SHADING = 0.03, 0.17  # as shares of a picture's height
 
 def levels(images: Tensor) -> Tensor:
     """How much of each cell is brighter than each of the clip's own quantiles of grey."""
-    sample = (
-        torch.cat([images[..., ::4, ::3], images.flip(-1)[..., ::4, ::3]], 1).flatten(1).numpy()
-    )
-    cuts = torch.from_numpy(np.quantile(sample, _QUANTILES, axis=1)).float()
+    sample = torch.cat([images[..., ::4, ::3], images.flip(-1)[..., ::4, ::3]], 1).flatten(1)
+    cuts = _quantiles(sample)
     shares = [
         _pooled((images - cut[:, None, None, None]).mul_(5).sigmoid_(), _LEVEL_CELLS)
         for cut in cuts
@@ -44,7 +43,7 @@ def flow(images: Tensor) -> Tensor:
     xx, yy = xx + floor, yy + floor
     determinant = (xx * yy - xy**2).unsqueeze(-3)
     moves = torch.stack([yy * xt - xy * yt, xx * yt - xy * xt], -3) / determinant
-    mirrored = moves.flip(-1) * torch.tensor([-1, 1])[:, None, None]
+    mirrored = moves.flip(-1) * moves.new_tensor([-1, 1])[:, None, None]
     return pad(_left_half(moves + mirrored).flatten(-3), (0, 0, 1, 0)).cumsum(1)
 
 
@@ -76,6 +75,12 @@ def oriented_gradients(images: Tensor) -> Tensor:
     return (cells / (strength + typical / 2 + 1e-9)).sqrt().flatten(-3)
 
 
+def _quantiles(rows: Tensor) -> Tensor:
+    if rows.is_cpu:  # where NumPy sorts ten times as fast
+        return torch.from_numpy(np.quantile(rows.numpy(), _QUANTILES, axis=1)).float()
+    return rows.quantile(rows.new_tensor(_QUANTILES), dim=1)
+
+
 def _gradients(images: Tensor) -> tuple[Tensor, Tensor]:
     padded = pad(images, (1, 1, 1, 1), mode="replicate")
     rows, columns = padded[..., 1:-1, :], padded[..., 1:-1]
@@ -89,15 +94,19 @@ def _blurred(images: Tensor, share: float) -> Tensor:
 
 def _pooled(images: Tensor, cells: tuple[int, int], width: float = 0.6) -> Tensor:
     """Gaussian averages about the centres of a grid, `width` cells wide."""
-
-    def weights(size: int, count: int) -> Tensor:
-        places = (torch.arange(size) + 0.5) * count / size
-        distances = places[:, None] - (torch.arange(count) + 0.5)
-        # The clamp keeps far weights from being subnormal numbers, which are slow.
-        return (distances / width).square().clamp(max=40).div(-2).softmax(0)
-
-    rows, columns = map(weights, images.shape[-2:], cells)
+    rows, columns = (
+        _weights(size, count, width, images.device)
+        for size, count in zip(images.shape[-2:], cells, strict=True)
+    )
     return rows.T @ (images @ columns)
+
+
+@cache
+def _weights(size: int, count: int, width: float, device: torch.device) -> Tensor:
+    places = (torch.arange(size) + 0.5) * count / size
+    distances = places[:, None] - (torch.arange(count) + 0.5)
+    # The clamp keeps far weights from being subnormal numbers, which are slow.
+    return (distances / width).square().clamp(max=40).div(-2).softmax(0).to(device)
 
 
 def _left_half(cells: Tensor) -> Tensor:

@@ -3,23 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from lipread.common.settings import at_least, one_of
-from lipread.common.terminal import note
-from lipread.corpora import Clip
-from lipread.errors import InputError
 from lipread.features.base import Features
 from lipread.features.batches import ClipBatch, with_deltas
 from lipread.features.projections import PrincipalComponents
-from lipread.lips.mouths import Mouths, warped
+from lipread.segments import SENTENCES, MouthSource, Segment
 from lipread.sound.plp import FRAME_RATE
 from manifold import Manifold
 from seqbatch.ranks import Group
-from tracking import NoMouthError
+from tracking.warping import warped
 
 _SPACE, _SURFACE = 32, 8  # the paper's dimensions: of the subspace, and of the manifold in it
 _PATCHES, _POINTS = 32, 8000  # of the manifold, and the most frames that it is learned from
@@ -33,7 +29,7 @@ class Lips(Features):
     In training it adds `copies` views of each clip, each a little moved, stretched and turned.
     """
 
-    kind = "pictures"
+    source: MouthSource
 
     def __init__(
         self,
@@ -52,26 +48,16 @@ class Lips(Features):
         at_least(0, copies=copies)
         one_of(("linear", "manifold"), interpolation=interpolation)
         self.size, self.components, self.deltas = (height, width), components, deltas
-        self.copies, self.mouths = copies, Mouths(region, lip_model)
+        self.copies = copies
+        self.source = MouthSource(region, lip_model, self.size, SENTENCES, optional=True)
         self.principal = PrincipalComponents(max(components, _SPACE))
         self.manifold = None
         if interpolation == "manifold":
             self.manifold = Manifold(_SURFACE, _PATCHES, curved=False, refine=False)
+        self.recipe = {}
 
-    @property
-    def recipe(self) -> dict[str, Any]:
-        return {"name": "lips", "version": 2, "size": self.size, "mouths": self.mouths.recipe}
-
-    def measure(self, clip: Clip) -> ClipBatch:
-        try:
-            images, _, times = self.mouths.regions(clip, *self.size)
-        except InputError as error:
-            if not (clip.label and isinstance(error.__context__, NoMouthError)):
-                raise
-            # One spoilt take must not stop a corpus. A clip with no label, to be read, is refused.
-            note(f"{clip.path}: no mouth was found, so its lips are taken to be still")
-            images, times = torch.zeros(1, *self.size), torch.zeros(1)
-        return ClipBatch.of_views([(_departures(images.flatten(1)), times)])
+    def measure(self, segment: Segment) -> ClipBatch:
+        return ClipBatch.of_views([(_departures(segment.x.flatten(1)), segment.times)])
 
     def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
         self.principal.fit(batch.x[batch.mask] for batch in batches)

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
+from lipread.common.buffers import register_fitted
 from lipread.errors import InputError
 from lipread.features.batches import ClipBatch
 from seqbatch.ranks import Group, copy_first, summed
@@ -51,8 +53,7 @@ class Affine(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.mean = nn.Buffer(torch.empty(0, dtype=torch.float64))
-        self.matrix = nn.Buffer(torch.empty(0, 0, dtype=torch.float64))
+        register_fitted(self, mean=torch.float64, matrix=torch.float64)
 
     def forward(self, x: Tensor) -> Tensor:
         return ((x - self.mean.to(x)) @ self.matrix.to(x)).float()
@@ -84,7 +85,7 @@ class PrincipalComponents(Affine):
             )
         scales = variances.rsqrt() if self.standardise else torch.ones_like(variances)
         scales = scales.where(variances > 0, 0)
-        values, vectors = _principal(scales[:, None] * covariance * scales)
+        values, vectors = principal_axes(scales[:, None] * covariance * scales)
         kept = min(self.count, int((values > 1e-7 * values[0]).sum()))
         self.mean, self.matrix = scatter.mean(), scales[:, None] * vectors[:, :kept]
 
@@ -92,14 +93,20 @@ class PrincipalComponents(Affine):
 class Discriminant(nn.Module):
     """Principal components and their deltas, projected to where the parts of words differ most.
 
-    `ridge` is added to the variance within classes, as a share of its mean.
+    `ridge` is added to the variance within classes, as a share of its mean. With `unit_length`
+    only each frame's direction is kept, which varies less between a speaker's takes than its size.
     """
 
     def __init__(
-        self, components: int, dimensions: int, standardise: bool = False, ridge: float = 0.5
+        self,
+        components: int,
+        dimensions: int,
+        standardise: bool = False,
+        ridge: float = 0.5,
+        unit_length: bool = False,
     ) -> None:
         super().__init__()
-        self.dimensions, self.ridge = dimensions, ridge
+        self.dimensions, self.ridge, self.unit_length = dimensions, ridge, unit_length
         self.principal, self.projection = PrincipalComponents(components, standardise), Affine()
 
     def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
@@ -122,20 +129,27 @@ class Discriminant(nn.Module):
 
         offsets = sums / counts.clamp(min=1)[:, None] - scatter.mean()
         between = offsets.T @ (offsets * counts[:, None]) / scatter.count
-        values, vectors = _principal(scatter.covariance() - between)
+        values, vectors = principal_axes(scatter.covariance() - between)
         ridge = self.ridge * values.mean() + 1e-4 * between.diagonal().mean()
         whitening = vectors * (values + ridge).rsqrt()
-        directions = _principal(whitening.T @ between @ whitening)[1][
+        directions = principal_axes(whitening.T @ between @ whitening)[1][
             :, : min(self.dimensions, classes - 1)
         ]
         self.projection.mean, self.projection.matrix = scatter.mean(), whitening @ directions
 
     def forward(self, batch: ClipBatch) -> ClipBatch:
-        return replace(batch, x=self.projection(self._with_deltas(batch)))
+        x = self.projection(self._with_deltas(batch))
+        return replace(
+            batch, x=normalize(x, dim=-1) * x.shape[-1] ** 0.5 if self.unit_length else x
+        )
+
+    def components(self, batch: ClipBatch) -> ClipBatch:
+        """The principal components alone, which know no labels."""
+        return replace(batch, x=self.principal(batch.x))
 
     def _with_deltas(self, batch: ClipBatch) -> Tensor:
         """Deltas span a fixed time, so they mean the same at any frame rate."""
-        batch = replace(batch, x=self.principal(batch.x))
+        batch = self.components(batch)
         deltas = batch.at(batch.times + _DELTA_SECONDS) - batch.at(batch.times - _DELTA_SECONDS)
         return torch.cat([batch.x, deltas], -1)
 
@@ -145,7 +159,7 @@ def with_left_deltas(x: Tensor) -> Tensor:
     return torch.cat([x, x.diff(dim=1, prepend=x[:, :1])], -1)
 
 
-def _principal(covariance: Tensor) -> tuple[Tensor, Tensor]:
+def principal_axes(covariance: Tensor) -> tuple[Tensor, Tensor]:
     """Eigenvalues from the largest down, and eigenvectors whose signs do not depend on rounding."""
     values, vectors = torch.linalg.eigh(covariance)
     vectors = vectors * vectors.gather(0, vectors.abs().argmax(0, keepdim=True)).sign()

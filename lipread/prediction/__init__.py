@@ -1,1 +1,1 @@
-"""From frames to answers: segmenting, calibration, adapting and model files."""
+"""From segments to answers: pipelines, unknown words, parsing, confidence and model files."""

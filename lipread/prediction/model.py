@@ -1,80 +1,99 @@
-"""A run's result in use: from a clip to the words in it."""
+"""A run's result in use: from a clip, or from frames as they come, to words."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice
-from math import prod
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from os import PathLike
 from pathlib import Path
 from statistics import fmean
+from typing import Any, NamedTuple
 
 from lipread.corpora import Clip
 from lipread.errors import InputError
-from lipread.features.batches import ClipBatch
-from lipread.prediction.calibration import Calibration
+from lipread.features import FeatureCache, Take
+from lipread.prediction.answers import STRICTNESS, Answer, Hypotheses, Word
+from lipread.prediction.calibration import Calibration, margins_of
+from lipread.prediction.listener import Listener
+from lipread.prediction.parsing import Timing, parse_whole
 from lipread.prediction.pipeline import Pipeline
-from lipread.recognisers import best, pooled
-
-_CANDIDATES = 3
-_SLOWER = 1.3  # how much longer than usual a phrase may last, and still be kept in one piece
+from lipread.recognisers import Scores, pooled
 
 
-@dataclass(frozen=True)
-class Word:
-    """What was said between two pauses."""
+class Result(NamedTuple):
+    """What a model makes of a clip with one label."""
 
-    label: str | None  # None: none of the model's words
-    confidence: float | None  # that it is right, if a known word was said; None for a sentence
-    candidates: dict[str, float]  # the likeliest words with their confidences, even if none fits
-    start: float  # seconds from the clip's first frame
-    end: float
-
-
-@dataclass(frozen=True)
-class Answer:
-    path: str
-    label: str | None  # the known words in order, with spaces between; None if there are none
-    confidence: float | None  # that all of them are right
-    words: list[Word]  # empty if nothing was said
+    margins: Scores  # of all its speech as one word: the best has 0, whether it is rejected or not
+    answer: Answer  # what `predict` gives
 
 
 class Model:
-    """One reader, or several folds' readers that pool their opinions. See `lipread.load`."""
+    """One pipeline, or several folds' pipelines that pool their scores. See `lipread.load`.
 
-    def __init__(self, readers: Sequence[Pipeline], calibration: Calibration) -> None:
-        self.readers, self.calibration = readers, calibration
+    A word is answered if the chance that it is a known one is at least `strictness`.
+    """
+
+    def __init__(
+        self, pipelines: Sequence[Pipeline], calibration: Calibration | None = None
+    ) -> None:
+        self.pipelines, self.calibration = pipelines, calibration or Calibration()
+        self.features, self.timing = pipelines[0].features, Timing(**pipelines[0].facts["timing"])
 
     @property
     def words(self) -> list[str]:
-        return sorted({word for reader in self.readers for word in reader.words})
+        """The words and phrases that it knows."""
+        return sorted({word for pipeline in self.pipelines for word in pipeline.words})
 
-    def predict(self, path: str | Path) -> Answer:
-        """Read a video, a folder of frames, a sound file or a `.npy` file."""
-        clip = Clip(Path(path).expanduser())
-        if clip.missing():
+    def predict(
+        self,
+        clip: str | PathLike[str] | Iterable[Any],
+        strictness: float = STRICTNESS,
+        rate: float | None = None,
+    ) -> Answer:
+        """Read a video, a folder of frames, a sound file or a `.npy` file, of any length.
+
+        Or read frames: `(time, image)` pairs, or with their `rate` a second, images alone. An image
+        is uint8, `(height, width)` in grey or `(height, width, 3)` in RGB.
+        """
+        if isinstance(clip, str | PathLike):
+            return Answer.of(str(clip), [*self.words_in(clip, strictness)])
+        listener, words = self.listen(strictness), []
+        for number, frame in enumerate(clip):
+            if not (rate or isinstance(frame, tuple | list)):
+                raise InputError("give frames as (time, image) pairs, or give their rate")
+            words += listener.push(number / rate, frame) if rate else listener.push(*frame)
+        return Answer.of(None, words + listener.finish())
+
+    def words_in(self, path: str | PathLike[str], strictness: float = STRICTNESS) -> Iterator[Word]:
+        """Each word of a file, as soon as it has been read."""
+        if (clip := Clip(Path(path).expanduser())).missing():
             raise InputError(f"{path}: no such file or folder")
-        first = self.readers[0]
-        first.features.check(clip)
-        longest = _SLOWER * first.facts.get("longest", 0)
-        utterances = first.features.utterances(clip.identified(), longest)
-        words = []
-        for start, end, batch in utterances:
-            if batch.x.shape[2] != (width := first.facts["measured"]):
-                raise InputError(f"{path}: {batch.x.shape[2]} features a frame, not {width}")
-            words.append(Word(*self._read(batch), round(start, 3), round(end, 3)))
-        known = [word for word in words if word.label]
-        sure = [word.confidence for word in known if word.confidence is not None]
-        label = " ".join(word.label for word in known if word.label) or None
-        return Answer(str(path), label, prod(sure) if sure else None, words)
+        return Listener(self, strictness, clip.identified()).read()
 
-    def _read(self, batch: ClipBatch) -> tuple[str | None, float | None, dict[str, float]]:
-        opinions = [reader.opinion(reader.scores(batch)[0]) for reader in self.readers]
-        margins = pooled([opinion.margins for opinion in opinions])
-        label = best(margins)
-        familiar = [o.familiarity for o in opinions if o.familiarity is not None]
-        if not familiar:
-            return label or None, None, {}
-        confidences = self.calibration.confidences(margins)
-        candidates = dict(islice(confidences.items(), _CANDIDATES))
-        if not self.calibration.accepts(fmean(familiar)):
-            return None, None, candidates
-        return label, confidences[label], candidates
+    def listen(self, strictness: float = STRICTNESS) -> Listener:
+        """For frames as they come."""
+        return Listener(self, strictness)
+
+    def evaluate(
+        self, clips: Sequence[Clip], cache: FeatureCache, adapt: bool = False
+    ) -> list[Result]:
+        """What `predict` gives for labelled clips, from cached takes where that is the same."""
+        scores = zip(*(pipeline(clips, cache, adapt) for pipeline in self.pipelines), strict=True)
+        results = []
+        for clip, take, own in zip(clips, cache.takes(self.features, clips), scores, strict=True):
+            if (found := parse_whole(self.timing, take.spans, self.hypotheses(take, own))) is None:
+                words = [*Listener(self, STRICTNESS, clip).read()]
+            else:
+                words = [word.word(STRICTNESS) for word in found]
+            results.append(Result(self._margins(own), Answer.of(str(clip.path), words)))
+        return results
+
+    def hypotheses(self, take: Take, scores: Sequence[Scores] = ()) -> Hypotheses:
+        """From each pipeline's `scores`, which it finds if they are not given."""
+        scores = scores or [pipeline.scores(take) for pipeline in self.pipelines]
+        odds = [p.known(take, own) for p, own in zip(self.pipelines, scores, strict=True)]
+        odds_known = [value for value in odds if value is not None]
+        known = 1 / (1 + math.exp(-fmean(odds_known))) if odds_known else None
+        return Hypotheses(self.calibration.chances(self._margins(scores)), known, take.bounds)
+
+    def _margins(self, scores: Sequence[Scores]) -> Scores:
+        leads = (pipeline.facts["lead"] for pipeline in self.pipelines)
+        return pooled([*map(margins_of, scores, leads)])

@@ -1,71 +1,96 @@
-"""The one file that a finished run gives for use. It needs nothing beside it."""
+"""The one file that holds a model. It needs nothing beside it, and reading it runs none of it."""
 
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from lipread.common.storage import read_tensors, write_tensors
 from lipread.errors import InputError
+from lipread.features import build_features
 from lipread.prediction.calibration import Calibration
+from lipread.prediction.migration import FamiliarityPipeline, migrated_facts, migrated_tensors
 from lipread.prediction.model import Model
-from lipread.prediction.pipeline import MODEL_FORMAT, Pipeline
+from lipread.prediction.pipeline import Pipeline
+from lipread.recognisers import build_recogniser
 
+MODEL_FORMAT = 2
 NAME = "model.safetensors"
+_LIPS = "lips/file"  # the bytes of a custom lip model
 
 
-def write_model(path: Path, folds: Sequence[Path], calibration: Calibration) -> None:
-    """Join some folds' files. The first keeps its names, so that `Pipeline.load` reads it too."""
-    (tensors, facts), *others = (read_tensors(fold, "model", MODEL_FORMAT) for fold in folds)
-    for number, (more, _) in enumerate(others, start=1):
-        tensors |= {f"{number}/{name}": tensor for name, tensor in more.items()}
+def write_model(path: Path, model: Model) -> None:
+    """Each pipeline's tensors after the first are named `1/...`, `2/...` and so on."""
+    tensors, pipelines = {}, []
+    for number, pipeline in enumerate(model.pipelines):
+        tensors |= pipeline.state_dict(prefix=_prefix(number))
+        pipelines.append(
+            pipeline.facts | {"words": pipeline.words, "width": pipeline.recogniser.width}
+        )
 
     def packed(lip_model: str) -> str:
-        content = np.fromfile(Path(lip_model).expanduser(), np.uint8)
-        tensors["lips/file"] = torch.from_numpy(content)
+        tensors[_LIPS] = torch.from_numpy(np.fromfile(Path(lip_model).expanduser(), np.uint8))
         return lip_model
 
-    _with_lip_model(facts["features"], packed)
-    facts |= {"others": [more for _, more in others], "calibration": calibration._asdict()}
+    _with_lip_model(pipelines[0]["features"], packed)
+    facts = {"pipelines": pipelines, "calibration": model.calibration._asdict()}
     write_tensors(path, "model", MODEL_FORMAT, tensors, facts)
 
 
-def read_model(path: Path, device: torch.device) -> Model:
-    """From a run's folder or its model file. A fold's own file has the default calibration."""
+def read_model(path: Path, device: torch.device | str = "cpu") -> Model:
+    """From a run's folder, its model file, or a fold's."""
     if path.is_dir():
         path = _file_of(path)
     tensors, facts = read_tensors(path, "model", MODEL_FORMAT)
     with tempfile.TemporaryDirectory() as folder:
+        if _LIPS in tensors:
+            tensors[_LIPS].numpy().tofile(Path(folder, NAME))
+        lip_model = (lambda _: str(Path(folder, NAME))) if _LIPS in tensors else str
+        try:
+            if facts["format"] == 1:
+                tensors, facts = migrated_tensors(tensors), migrated_facts(facts)
+            pipelines = [
+                _restored(own, _with_lip_model(own["features"], lip_model), tensors, _prefix(n))
+                for n, own in enumerate(facts["pipelines"])
+            ]
+            calibration = Calibration(**facts["calibration"])
+            return Model([pipeline.to(device) for pipeline in pipelines], calibration)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        except (KeyError, IndexError, TypeError):
+            raise InputError(f"{path}: the model is damaged") from None
 
-        def unpacked(lip_model: str) -> str:
-            if "lips/file" not in tensors:
-                return lip_model
-            tensors["lips/file"].numpy().tofile(file := Path(folder, "lips.safetensors"))
-            return str(file)
 
-        readers = []
-        for number, own in enumerate([facts, *facts.get("others", [])]):
-            own = own | {"features": _with_lip_model(own.get("features"), unpacked)}
-            prefix = f"{number}/" if number else ""
-            readers.append(Pipeline.restored(path, tensors, own, prefix).to(device))
+def _restored(
+    facts: Mapping[str, Any], features: Mapping[str, Any], stored: dict[str, Tensor], prefix: str
+) -> Pipeline:
+    recogniser = build_recogniser(facts["model"], facts["width"], facts["words"])
+    kind = FamiliarityPipeline if "familiarity" in facts else Pipeline
+    pipeline = kind(build_features(features), recogniser, facts)
+    tensors = {
+        name.removeprefix(prefix): t for name, t in stored.items() if name.startswith(prefix)
+    }
     try:
-        return Model(readers, Calibration(**facts.get("calibration", {})))
-    except TypeError:
-        raise InputError(f"{path}: the model is damaged") from None
+        pipeline.load_state_dict({name: t for name, t in tensors.items() if "/" not in name})
+    except RuntimeError:
+        raise InputError("the model is damaged, or its own code has changed since") from None
+    return pipeline.eval()
+
+
+def _prefix(number: int) -> str:
+    return f"{number}/" if number else ""
 
 
 def _file_of(folder: Path) -> Path:
-    if not (folder / NAME).exists():
-        from lipread.experiment.runs import (
-            Run,  # slow to import, and needed only to say what is wrong
-        )
-
-        Run.open(folder).check_finished()
-        raise InputError(f"{folder}: it has no {NAME}; give the training command again to write it")
-    return folder / NAME
+    if (folder / NAME).exists():
+        return folder / NAME
+    if not (folder / "run.json").exists():
+        raise InputError(f"{folder}: not a run's folder, for it has no run.json")
+    raise InputError(f"{folder}: it is not trained yet; give the training command again to resume")
 
 
 def _with_lip_model(settings: Any, change: Callable[[str], str]) -> Any:

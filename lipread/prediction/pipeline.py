@@ -1,34 +1,45 @@
-"""Features and a recogniser together: all that is learned, and all that a model file holds."""
+"""Features, a recogniser and a verifier together: all that one fold learns."""
 
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, zip_longest
-from pathlib import Path
-from statistics import median
+from statistics import fmean
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
+from lipread.common.devices import seeded
 from lipread.common.ranks import rank_in, share
-from lipread.common.storage import read_tensors, write_tensors
 from lipread.corpora import Clip
 from lipread.errors import InputError
-from lipread.features import FeatureCache, Features, build_features
-from lipread.features.batches import ClipBatch, Reiterable, merged, spooled
+from lipread.features import ClipBatch, FeatureCache, Features, Take, build_features
+from lipread.features.batches import merged, spooled
 from lipread.prediction.adaptation import Adapter
-from lipread.prediction.calibration import Opinion, norms_of
-from lipread.recognisers import Recogniser, Scores, build_recogniser, words_in
+from lipread.prediction.parsing import Timing
+from lipread.prediction.verifier import Verifier, exemplars_of
+from lipread.recognisers import (
+    Recogniser,
+    Scores,
+    WordRecogniser,
+    best,
+    build_recogniser,
+    words_in,
+)
+from seqbatch import Reiterable
 from seqbatch.ranks import Group
 
-MODEL_FORMAT = 1
-_BATCH_NUMBERS = 1 << 22
-_NORM_CLIPS = 60
+_LEAD_CLIPS = 30
 
 
 class Pipeline(nn.Module):
-    """Scores the labels that a clip may have."""
+    """Scores the labels that a clip may have, and tells whether it has any of them.
+
+    Its `facts` are what it keeps beside tensors: the settings of `features` and `model`, the
+    learning `curve`, the `measured` width, the `timing`, and the `lead` by which a training clip's
+    word usually beats the mean score, which is the unit of margins.
+    """
 
     def __init__(
         self, features: Features, recogniser: Recogniser, facts: Mapping[str, Any]
@@ -36,10 +47,16 @@ class Pipeline(nn.Module):
         super().__init__()
         self.features, self.recogniser, self.facts = features, recogniser, dict(facts)
         self.adapter = Adapter(recogniser.width) if recogniser.adapts else None
+        self.verifier = Verifier() if isinstance(recogniser, WordRecogniser) else None
+        self.place = nn.Buffer(torch.zeros(()), persistent=False)
 
     @property
     def words(self) -> list[str]:
         return self.recogniser.words
+
+    @property
+    def device(self) -> torch.device:
+        return self.place.device
 
     @classmethod
     def fit(
@@ -47,7 +64,7 @@ class Pipeline(nn.Module):
         settings: Mapping[str, Any],
         clips: Sequence[Clip],
         seed: int,
-        cache: Path,
+        cache: FeatureCache,
         device: torch.device,
         group: Group = None,
     ) -> "Pipeline":
@@ -57,36 +74,36 @@ class Pipeline(nn.Module):
         """
         words = sorted({word for clip in clips for word in words_in(settings["model"], clip.label)})
         ordered = _dealt(clips, group)
-        features = build_features(settings["features"]).to(device)
-        store = FeatureCache(features, cache)
-        measured = Reiterable(lambda: (batch.to(device) for batch in store.batches(ordered)))
-        with torch.random.fork_rng(), tempfile.TemporaryFile(dir=cache) as file:
-            generator = torch.Generator().manual_seed(seed + 2 * rank_in(group))
-            torch.manual_seed(seed + 1)
+        with seeded(seed + 1, device), tempfile.TemporaryFile(dir=cache.scratch()) as file:
+            features = build_features(settings["features"]).to(device)
+            measured = Reiterable(lambda: (b.to(device) for b in cache.batches(features, ordered)))
             features.fit(measured, words, group)
-            sample = store.measure(clips[0]).to(device)
-            width = features(sample).x.shape[2]
-            recogniser = build_recogniser(settings["model"], width, words).to(device)
-            batches = spooled(merged(map(features, measured), _BATCH_NUMBERS), file)
-            curve = recogniser.fit(batches, generator, group)
+            sample = next(cache.batches(features, clips[:1])).to(device)
+            recogniser = build_recogniser(settings["model"], features(sample).x.shape[2], words)
+            batches = spooled(merged(map(features, measured)), file)
+            generator = torch.Generator().manual_seed(seed + 2 * rank_in(group))
+            curve = recogniser.to(device).fit(batches, generator, group)
             facts = {"features": settings["features"], "model": settings["model"], "curve": curve}
-            reader = cls(features, recogniser, facts | {"measured": sample.x.shape[2]}).eval()
-            if reader.adapter:
-                reader.adapter.to(device).fit(batches, group)
-        reader._take_norms(clips, cache)
-        return reader
+            facts |= {"measured": sample.x.shape[2], "lead": 1.0, "timing": Timing()._asdict()}
+            pipeline = cls(features, recogniser, facts).to(device).eval()
+            if pipeline.adapter:
+                pipeline.adapter.fit(batches, group)
+        if pipeline.verifier:
+            pipeline._fit_verifier(pipeline.verifier, exemplars_of(clips), cache)
+        return pipeline
 
     @torch.no_grad()
     def forward(
-        self, clips: Sequence[Clip], cache: Path | None = None, adapt: bool = False
+        self, clips: Sequence[Clip], cache: FeatureCache | None = None, adapt: bool = False
     ) -> list[Scores]:
-        """The labels that each clip may have, with their log-likelihoods for each frame.
+        """The scores of clips that each have one label.
 
         To `adapt`, it first looks at all of each speaker's clips, but not at their labels.
         """
-        store, width = FeatureCache(self.features, cache), self.facts["measured"]
+        cache = cache or FeatureCache()
+        cache.fill(self.features, clips, self.device, self.facts["measured"])
         batches: Iterable[ClipBatch] = Reiterable(
-            lambda: map(self._seen, store.batches(clips, width))
+            lambda: (self.features(b.to(self.device)) for b in cache.batches(self.features, clips))
         )
         if adapt:
             if self.adapter is None:
@@ -95,61 +112,29 @@ class Pipeline(nn.Module):
         return [scores for batch in batches for scores in self.recogniser.read(batch)]
 
     @torch.no_grad()
-    def scores(self, measured: ClipBatch) -> list[Scores]:
-        return self.recogniser.read(self._seen(measured))
+    def scores(self, take: Take) -> Scores:
+        if (width := take.batch.x.shape[2]) != self.facts["measured"]:
+            raise InputError(f"{width} features a frame, not {self.facts['measured']}")
+        return self.recogniser.read(self.features(take.batch.to(self.device)))[0]
 
-    def _seen(self, measured: ClipBatch) -> ClipBatch:
-        return self.features(measured.to(next(self.buffers()).device))
+    @torch.no_grad()
+    def known(self, take: Take, scores: Scores) -> float | None:
+        """The log-odds that a take with these scores is of a known word. None for sentences."""
+        if self.verifier is None:
+            return None
+        embedded = self.features.embed(take.batch.to(self.device))
+        return self.verifier(embedded, take.signature, self.words.index(best(scores)))
 
-    def opinion(self, scores: Scores) -> Opinion:
-        return Opinion.of(scores, self.facts.get("norms", {}))
-
-    def _take_norms(self, clips: Sequence[Clip], cache: Path) -> None:
-        """Note how some training clips score, and how long the longest word usually lasts."""
-        words = set(self.words)
-        sample = [clip for clip in _dealt(clips, None) if clip.label in words][:_NORM_CLIPS]
-        examples: list[tuple[str, Scores]] = []
-        seconds = defaultdict(list)
-        for batch in FeatureCache(self.features, cache).batches(sample):
-            originals = batch.originals()
-            examples += zip(originals.labels, self.scores(batch), strict=True)
-            for label, duration in zip(originals.labels, originals.durations, strict=True):
-                seconds[label].append(float(duration))
-        self.facts["norms"] = norms_of(self.words, examples, doubt=3 * (len(sample) < len(clips)))
-        self.facts["longest"] = max(map(median, seconds.values()), default=0.0)
-
-    def save(self, path: Path) -> None:
-        facts = self.facts | {"words": self.words, "width": self.recogniser.width}
-        facts["feature_versions"] = self.features.versions
-        write_tensors(path, "model", MODEL_FORMAT, self.state_dict(), facts)
-
-    @classmethod
-    def load(cls, path: Path) -> "Pipeline":
-        return cls.restored(path, *read_tensors(path, "model", MODEL_FORMAT))
-
-    @classmethod
-    def restored(
-        cls, path: Path, stored: Mapping[str, Tensor], facts: Mapping[str, Any], prefix: str = ""
-    ) -> "Pipeline":
-        """From the tensors of a file whose names are `prefix` and then a name with no slash."""
-        names = {name.removeprefix(prefix): name for name in stored if name.startswith(prefix)}
-        tensors = {own: stored[name] for own, name in names.items() if "/" not in own}
-        try:
-            features = build_features(facts["features"])
-            if facts.get("feature_versions") != features.versions:
-                raise InputError(
-                    f"{path}: the model was trained on another version of its features; "
-                    "train it again, in a new run_dir"
-                )
-            recogniser = build_recogniser(facts["model"], facts["width"], facts["words"])
-            reader = cls(features, recogniser, facts)
-            for name, buffer in reader.named_buffers():
-                if not buffer.numel() and name in tensors:  # its size was learned
-                    buffer.resize_(tensors[name].shape)
-            reader.load_state_dict(tensors)
-        except (KeyError, RuntimeError, TypeError):
-            raise InputError(f"{path}: the model is damaged") from None
-        return reader.eval()
+    @torch.no_grad()
+    def _fit_verifier(self, verifier: Verifier, clips: list[Clip], cache: FeatureCache) -> None:
+        features, takes = self.features, Reiterable(lambda: cache.takes(self.features, clips))
+        embedded = ((features.embed(t.batch.to(self.device)), t.signature) for t in takes)
+        verifier.fit(embedded, len(clips), self.words)
+        self.facts["timing"] = Timing.fit((t.batch.labels[0], t.spans) for t in takes)._asdict()
+        sample = _dealt(clips, None)[:_LEAD_CLIPS]
+        scored = zip(sample, self(sample, cache), strict=True)
+        lead = fmean(scores[clip.label] - fmean(scores.values()) for clip, scores in scored)
+        self.facts["lead"] = abs(lead) or 1.0  # a lone word has none
 
 
 def _dealt(clips: Sequence[Clip], group: Group) -> list[Clip]:

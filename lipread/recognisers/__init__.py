@@ -4,9 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from lipread.common.settings import build, chosen
-from lipread.recognisers.base import Recogniser, Scores, best, pooled
+from lipread.recognisers.base import Recogniser, Scores, WordRecogniser, best, pooled
 
-__all__ = ["Recogniser", "Scores", "best", "build_recogniser", "pooled", "words_in"]
+__all__ = [
+    "Recogniser",
+    "Scores",
+    "WordRecogniser",
+    "best",
+    "build_recogniser",
+    "pooled",
+    "words_in",
+]
 
 _CLASSES = {
     "diffnet": "lipread.recognisers.clocked:ClockedNetworks",

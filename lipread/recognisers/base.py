@@ -30,12 +30,6 @@ class Recogniser(nn.Module, ABC):
         """What it learns of a label. Unless it reads sentences, a phrase is one word."""
         return [label]
 
-    def read(self, batch: ClipBatch) -> list[Scores]:
-        """For each clip: by default every word, with the mean of its views' scores."""
-        firsts = (batch.views == 0).nonzero()[1:, 0].tolist()
-        clips = self(batch).tensor_split(firsts)
-        return [dict(zip(self.words, views.mean(0).tolist(), strict=True)) for views in clips]
-
     @abstractmethod
     def fit(
         self, batches: Iterable[ClipBatch], generator: torch.Generator, group: Group = None
@@ -46,21 +40,35 @@ class Recogniser(nn.Module, ABC):
         """
 
     @abstractmethod
+    def read(self, batch: ClipBatch) -> list[Scores]:
+        """For each clip, the labels that it may have. The label "" means that nothing was said."""
+
+
+class WordRecogniser(Recogniser):
+    """Each clip is one of the `words`, and all of them are scored."""
+
+    @abstractmethod
     def forward(self, batch: ClipBatch) -> Tensor:
-        """Log-likelihoods for each frame, `(batch, words)`. A batch always scores the same."""
+        """Log scores, `(batch, words)`. A clip scores the same every time, and in any batch."""
+
+    def read(self, batch: ClipBatch) -> list[Scores]:
+        """The mean of each clip's views' scores."""
+        firsts = (batch.views == 0).nonzero()[1:, 0].tolist()
+        clips = self(batch).cpu().tensor_split(firsts)
+        return [dict(zip(self.words, views.mean(0).tolist(), strict=True)) for views in clips]
 
 
 def best(scores: Scores) -> str:
     return max(scores, key=scores.__getitem__)
 
 
-def pooled(opinions: Sequence[Scores]) -> Scores:
+def pooled(several: Sequence[Scores]) -> Scores:
     """Each label's mean over the models that scored it, with the labels most often scored first.
 
     Models of sentences score only their own answer, so these tie at 0, and `best` takes the vote.
     """
     margins = defaultdict(list)
-    for scores in opinions:
+    for scores in several:
         top = max(scores.values())  # each model has its own units
         for label, score in scores.items():
             margins[label].append(score - top)

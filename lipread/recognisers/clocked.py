@@ -66,12 +66,13 @@ class ClockedNetworks(PaperNetworks):
             hidden_dispersion=torch.zeros(hidden, 1),
         )
         self.span = torch.nn.Buffer(torch.ones(()))  # the steps of a typical training clip
-        self.swell, self.habits = StagewiseVariance(stages, width), SpeakerMixture(speakers)
+        self.variance = StagewiseVariance(stages, width)
+        self.speaker_mixture = SpeakerMixture(speakers)
 
     def observed(self, batch: ClipBatch) -> tuple[Tensor, Tensor]:
         """Every clip lasts `span`, and its time passes faster where its features move more."""
         progress = batch.progress(self.motion)
-        return self.swell(batch.x, progress), self.span * progress
+        return self.variance(batch.x, progress), self.span * progress
 
     @torch.no_grad()
     def fit(
@@ -84,7 +85,7 @@ class ClockedNetworks(PaperNetworks):
         networks.weight.zero_()
         networks.bias[:, : networks.hidden] = self.rise / span
         networks.hidden_dispersion.fill_(self.rise * self.jitter / math.sqrt(span))
-        self.swell.fit(batches, self.words, self.motion, math.exp(-networks.leak), group)
+        self.variance.fit(batches, self.words, self.motion, math.exp(-networks.leak), group)
         curve, takes = (
             super().fit(batches, generator, group),
             count_takes(batches, self.words, group),
@@ -92,8 +93,8 @@ class ClockedNetworks(PaperNetworks):
         assert isinstance(networks.observed_start, LearnedStart)
         for log_spreads in networks.log_dispersion, networks.observed_start.log_scale:
             log_spreads.copy_(fair_spreads(log_spreads, takes))
-        self.habits.fit(self, batches, takes, generator, group)
+        self.speaker_mixture.fit(self, batches, takes, generator, group)
         return curve
 
     def forward(self, batch: ClipBatch) -> Tensor:
-        return self.habits(self, batch)
+        return self.speaker_mixture(self, batch)

@@ -9,11 +9,11 @@ from torch import Tensor
 import diffnet
 from lipread.common.settings import at_least
 from lipread.features.batches import ClipBatch
-from lipread.recognisers.base import Recogniser
+from lipread.recognisers.base import WordRecogniser
 from seqbatch.ranks import Group, summed
 
 
-class PaperNetworks(Recogniser):
+class PaperNetworks(WordRecogniser):
     """The first paper's networks, fitted by eq. 18. It takes any two frames to be 1/30 s apart."""
 
     shares_fit = adapts = True

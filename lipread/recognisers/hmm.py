@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,15 +10,16 @@ from torch import Tensor
 import hmm
 from lipread.common.settings import at_least
 from lipread.errors import InputError
-from lipread.features.batches import ClipBatch, Reiterable
-from lipread.recognisers.base import Recogniser
+from lipread.features.batches import ClipBatch
+from lipread.recognisers.base import WordRecogniser
 from lipread.recognisers.variance_pooling import count_takes, fair_spreads
+from seqbatch import Reiterable
 from seqbatch.ranks import Group
 
 _HELD_OUT = 10  # one clip in this many decides when an MLP stops
 
 
-class _Words(Recogniser):
+class _Words(WordRecogniser):
     """Every clip is resampled to the same number of frames, so that any clip fits any model."""
 
     adapts = True
@@ -37,9 +37,7 @@ class _Words(Recogniser):
 
     def resampled(self, batch: ClipBatch) -> Tensor:
         """Even steps through a blend of the time that has passed and the distance travelled."""
-        progress = batch.progress(self.motion)
-        even = torch.linspace(0, 1, self.frames).to(progress).expand(len(progress), -1)
-        return replace(batch, times=progress).at(even)
+        return batch.stepped(self.frames, self.motion)
 
 
 class GaussianWords(_Words):

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 
 import diffnet
+from lipread.common.buffers import register_fitted
 from lipread.features.batches import ClipBatch
 from lipread.recognisers.diffusion import PaperNetworks
 from seqbatch.ranks import Group
 
-_DOUBT = 0.075  # by which a speaker's network must beat the common one, for each frame and feature
+_MARGIN = 0.075  # by which a speaker's network must beat the common one, for each frame and feature
 
 
 class SpeakerMixture(nn.Module):
@@ -26,7 +27,7 @@ class SpeakerMixture(nn.Module):
     def __init__(self, most: int) -> None:
         super().__init__()
         self.most = most
-        self.changes = nn.Buffer(torch.empty(0))
+        register_fitted(self, changes=torch.float32)
 
     def fit(
         self,
@@ -54,7 +55,7 @@ class SpeakerMixture(nn.Module):
         likeliest = torch.stack([common.scores(bank, clips).amax(1) for bank in banks]).argmax(0)
         for speaker in likeliest.unique().tolist():
             rows = likeliest[batch.clips] == speaker
-            own = common.scores(banks[speaker], batch.rows(rows)) - _DOUBT * common.width
+            own = common.scores(banks[speaker], batch.rows(rows)) - _MARGIN * common.width
             scores[rows] = scores[rows].maximum(own)
         return scores
 

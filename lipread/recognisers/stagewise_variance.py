@@ -1,4 +1,4 @@
-"""Noise that swells and fades over a word."""
+"""Noise whose variance changes over a word."""
 
 from collections.abc import Iterable
 

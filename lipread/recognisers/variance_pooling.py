@@ -31,5 +31,5 @@ def fair_spreads(log_spreads: Tensor, takes: dict[str, Tensor]) -> Tensor:
     """
     counts = torch.stack(list(takes.values())).sum(0).to(log_spreads)[:, None]
     variances = ((2 * log_spreads).exp() * counts).sum(0) / counts.sum()
-    doubt = 1 + 2 / counts
-    return (variances * doubt / doubt.min()).log() / 2
+    widening = 1 + 2 / counts
+    return (variances * widening / widening.min()).log() / 2

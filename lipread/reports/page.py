@@ -3,17 +3,15 @@
 import base64
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
-from typing import Any
 
 import yaml
 
-from lipread.common.storage import read_tensors
 from lipread.common.word_alignment import errors_and_words
 from lipread.errors import InputError
 from lipread.experiment.predictions import Prediction
 from lipread.experiment.runs import Run
 from lipread.features import build_features
-from lipread.prediction.pipeline import MODEL_FORMAT
+from lipread.prediction.model_file import read_model
 from lipread.reports.confusion import confusion_png
 from lipread.reports.metrics import Metrics, connected
 from lipread.reports.pictures import curves_png, strip_png
@@ -52,7 +50,7 @@ def report_page(run: Run, predictions: Sequence[Prediction], metrics: Metrics) -
         parts += ["<h2>Confusions</h2>", _image(confusion_png(metrics), "The confusion matrix")]
         parts += ["<h2>Worst mistakes</h2>", *_mistakes(run, predictions)]
     files = map(run.model_file, range(len(run.folds)))
-    curves = [read_tensors(file, "model", MODEL_FORMAT)[1]["curve"] for file in files]
+    curves = [read_model(file).pipelines[0].facts["curve"] for file in files]
     parts += ["<h2>Learning curves</h2>", _image(curves_png(curves), "One curve for each fold")]
     settings = yaml.safe_dump(dict(run.settings), sort_keys=False, allow_unicode=True)
     parts += ["<h2>Settings</h2>", f"<pre>{escape(settings)}</pre>", "</html>"]
@@ -76,11 +74,11 @@ def _mistakes(run: Run, predictions: Iterable[Prediction]) -> Iterator[str]:
         yield "<p>There were none.</p>"
         return
     yield f"<p>{min(len(wrong), _MISTAKES)} of {len(wrong)}, the widest miss first.</p>"
-    parts: Iterable[Any] = build_features(run.settings["features"]).modules()
-    mouths = next((part.mouths for part in parts if hasattr(part, "mouths")), None)
+    source = build_features(run.settings["features"]).source
     for clip, label, *_ in wrong[:_MISTAKES]:
         try:
-            strip = _image(strip_png(mouths, clip), "Frames of the mouth") if mouths else ""
+            pictures = source.pictures(clip)
+            strip = "" if pictures is None else _image(strip_png(pictures), "Frames of the mouth")
         except InputError as error:  # a sentence can be scored though no mouth is found
             strip = f"<p>{escape(str(error))}</p>"
         yield (

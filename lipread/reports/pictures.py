@@ -7,9 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
-
-from lipread.corpora import Clip
-from lipread.lips.mouths import Mouths
+from torch import Tensor
 
 _FRAMES, _HEIGHT, _WIDTH = 12, 60, 80
 
@@ -27,12 +25,10 @@ def curves_png(curves: Sequence[Sequence[float]]) -> bytes:
     return picture.getvalue()
 
 
-def strip_png(mouths: Mouths, clip: Clip) -> bytes:
-    """Evenly spaced frames, side by side."""
-    images = mouths.regions(clip, _HEIGHT, _WIDTH).images.numpy()
+def strip_png(images: Tensor) -> bytes:
+    """Evenly spaced frames of `(frames, height, width)`, from 0 to 1, side by side."""
     chosen = np.linspace(0, len(images) - 1, min(len(images), _FRAMES)).round().astype(int)
+    strip = Image.fromarray((255 * np.hstack([*images[chosen].numpy()])).round().astype(np.uint8))
     picture = io.BytesIO()
-    Image.fromarray((255 * np.hstack([*images[chosen]])).round().astype(np.uint8)).save(
-        picture, "png"
-    )
+    strip.resize((len(chosen) * _WIDTH, _HEIGHT)).save(picture, "png")
     return picture.getvalue()

@@ -175,7 +175,7 @@ def test_bad_input_is_refused_by_name(run, tmp_path):
     (tmp_path / "text.mp4").write_text("no video")
     np.save(tmp_path / "x.npy", np.eye(3))
     (tmp_path / "cut").write_bytes((run / "model.safetensors").read_bytes()[:-9])
-    assert "a.mp4, b.mp4: no such file" in refusal(predict, run, "a.mp4", "b.mp4")
+    assert "a.mp4: no such file or folder; b.mp4: no such" in refusal(predict, run, "a.mp4", "b.mp4")
     assert "text.mp4: not a video" in refusal(predict, run, tmp_path / "text.mp4")
     assert "x.npy: these features are made from" in refusal(predict, run, tmp_path / "x.npy")
     assert "cut: the model is cut short" in refusal(predict, tmp_path / "cut", tmp_path / "x.npy")

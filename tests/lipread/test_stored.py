@@ -11,13 +11,13 @@ from support.runs import command
 
 from lipread.corpora import Clip
 from lipread.experiment.runs import Run
-from lipread.prediction.pipeline import Pipeline
+from lipread.prediction.model_file import read_model
 
 RUNS = sorted((Path(__file__).parents[1] / "stored").glob("*/*/run.json"))
 
 
 def scores_of(run, clip):
-    return Pipeline.load(Run.open(run).model_file(0))([Clip(clip).identified()])[0]
+    return read_model(Run.open(run).model_file(0)).pipelines[0]([Clip(clip).identified()])[0]
 
 
 @pytest.mark.parametrize("run", [path.parent for path in RUNS], ids=lambda run: run.name)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lipread.recognisers.sentences.streams import Evidence
 
-_DOUBT = 0.01  # the chance that a stream's frame says nothing about its state
+_UNINFORMED = 0.01  # the chance that a stream's frame says nothing about its state
 
 
 def independent(sound: Evidence, lips: Evidence) -> Tensor:
@@ -29,6 +29,6 @@ def sound_weight(sound: Evidence, lips: Evidence, odds: float) -> Tensor:
 
 def weighed(sound: Evidence, lips: Evidence, odds: float) -> Tensor:
     """w · sound + (1 − w) · lips, with each score floored so that neither stream has a veto."""
-    floor = sound.scores.new_tensor(math.log(_DOUBT))
+    floor = sound.scores.new_tensor(math.log(_UNINFORMED))
     heard, seen = (torch.logaddexp(stream.scores, floor) for stream in (sound, lips))
     return seen.lerp(heard, sound_weight(sound, lips, odds)[:, None, None])

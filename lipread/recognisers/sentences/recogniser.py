@@ -22,7 +22,6 @@ from seqbatch.ranks import Group
 _SILENCE = 3  # states
 _ODDS = 1.5, 2.2, 1.0, 3.3, 0.7, 5.0, 10.0  # to try, the likeliest first
 _PENALTIES = 10.0, 20.0, 5.0, 40.0, 0.0
-_IMPOSSIBLE = -1e4  # the score of a clip that is too short for any sentence
 
 
 class Sentences(Recogniser):
@@ -96,17 +95,19 @@ class Sentences(Recogniser):
         self._tune(examples.rows(apart[examples.clips]))
         return [-loss for loss in losses]
 
-    def forward(self, batch: ClipBatch) -> Tensor:
+    def state_scores(self, batch: ClipBatch) -> Tensor:
         """The scores of the states, `(batch, frames, states)`, from 100 frames a second."""
         return self.fused([stream(batch) for stream in self.streams])
 
     def read(self, batch: ClipBatch) -> list[Scores]:
         clips = batch.originals().resampled(FRAME_RATE)
-        sentences = self.decode(self(clips), clips.lengths)
-        return [
-            {" ".join(sentence.words): max(sentence.log_probability / frames, _IMPOSSIBLE)}
-            for sentence, frames in zip(sentences, clips.lengths.tolist(), strict=True)
-        ]
+        scores = self.state_scores(clips)
+        # A grammar may not allow silence alone, so that is scored beside it.
+        silences = (scores[..., -_SILENCE:].amax(-1) * clips.mask).sum(1).tolist()
+        found = zip(self.decode(scores, clips.lengths), silences, strict=True)
+        bests = [max((s.log_probability, " ".join(s.words)), (silence, "")) for s, silence in found]
+        frames = clips.lengths.tolist()
+        return [{label: score / count} for (score, label), count in zip(bests, frames, strict=True)]
 
     def fused(self, streams: Sequence[Evidence]) -> Tensor:
         if len(streams) == 1:

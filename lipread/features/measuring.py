@@ -1,0 +1,75 @@
+"""Many clips, decoded in parallel workers and measured on a device."""
+
+import pickle
+import threading
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from lipread.corpora import Clip
+from lipread.errors import InputError, one_line
+from lipread.features.base import Features
+from lipread.features.batches import ClipBatch
+from lipread.segments import Segment, Span
+
+_CHUNK = 16  # clips that a worker reads at a time
+_AT_ONCE = 256  # clips that a GPU measures together
+
+
+class Take(NamedTuple):
+    """One segment, measured."""
+
+    batch: ClipBatch
+    signature: Tensor
+    bounds: tuple[float, float]
+    spans: Sequence[Span] = ()  # of the clip whose speech it holds
+
+    @classmethod
+    def of(cls, features: Features, segment: Segment, spans: Sequence[Span] = ()) -> "Take":
+        return cls(features.measure(segment), segment.signature, segment.bounds, spans)
+
+
+def measured(
+    features: Features, clips: Sequence[Clip], device: torch.device
+) -> Iterator[tuple[Clip, Take | str]]:
+    """Each clip with its take, or with why it cannot be read, in any order.
+
+    Workers measure too, unless a GPU can do so for many clips at once.
+    """
+    forks = threading.current_thread() is threading.main_thread()
+    workers = min(torch.get_num_threads(), len(clips) // _CHUNK // 2) * forks
+    chunks: DataLoader[Clip] = DataLoader(
+        clips,  # type: ignore[arg-type]
+        _CHUNK,
+        num_workers=workers * (workers > 1),
+        collate_fn=partial(_read, features, device.type == "cpu"),
+        generator=torch.Generator(),  # or it would draw from the global one
+    )
+    waiting: list[tuple[Clip, Segment, list[Span]]] = []
+    results = (result for chunk in chunks for result in pickle.loads(chunk))
+    for number, (clip, result) in enumerate(zip(clips, results, strict=True), start=1):
+        if isinstance(result, Take | str):
+            yield clip, result
+        else:
+            waiting.append((clip, *result))
+        if len(waiting) == _AT_ONCE or number == len(clips):
+            batches = features.measure_all([segment for _, segment, _ in waiting], device)
+            for (own, segment, spans), batch in zip(waiting, batches, strict=True):
+                yield own, Take(batch, segment.signature, segment.bounds, spans)
+            waiting = []
+
+
+def _read(features: Features, measure: bool, clips: list[Clip]) -> bytes:
+    """As bytes, for torch would share each small tensor through a file of its own."""
+    results: list[Any] = []
+    for clip in clips:
+        try:
+            found = features.source.take(clip)
+            results.append(Take.of(features, *found) if measure else found)
+        except (InputError, OSError) as error:
+            results.append(one_line(error))
+    return pickle.dumps(results)
