@@ -24,11 +24,11 @@ def mouths_of_faces(image: np.ndarray, smallest: float, tilt: float = 0) -> np.n
         return np.empty((0, 2, 2), np.float32)
     small = cv2.resize(image, size.tolist(), interpolation=cv2.INTER_AREA)
     turn = cv2.getRotationMatrix2D((size / 2).tolist(), tilt, 1)
-    canvas = size[::-1] if 45 < abs(tilt) < 135 else size
+    canvas = np.round(abs(turn[:, :2]) @ size).astype(int)  # that holds all of the turned image
     turn[:, 2] += (canvas - size) // 2
     small = cv2.warpAffine(small, turn, canvas.tolist(), borderMode=cv2.BORDER_REPLICATE)
     faces = _cascade().detect_multi_scale(
-        small, 1.25, 1, (_WINDOW, _WINDOW), (min(small.shape),) * 2, min_neighbor_number=2
+        small, 1.25, 1, (_WINDOW, _WINDOW), (min(small.shape),) * 2, min_neighbor_number=1
     )
     corners = np.reshape([(f["c"], f["r"]) + f["width"] * _MOUTH for f in faces], (-1, 2, 2))
     return ((corners - turn[:, 2]) @ turn[:, :2] / scale).astype(np.float32)

@@ -24,7 +24,7 @@ _MID_FACE = torch.tensor([[0.5, -1.15]])  # in the mouth's unit coordinates
 class _Candidate(NamedTuple):
     corners: Tensor
     confidence: float
-    size: float  # the width that its face led one to expect, which no smile or pout changes
+    size: float  # the mean of its width, which a smile changes, and the rougher one of its guess
 
 
 def find_mouths(
@@ -38,13 +38,14 @@ def find_mouths(
     """
     image = grey(checked(image))
     found = _confirmed(model, image, mouths_of_faces(image, LARGE_FACE), least - _UNDER_A_NOSE)
-    found = found or _confirmed(model, image, _likeliest_close_up(model, image), least)
-    if found or thorough:
+    bare = [] if found else _confirmed(model, image, _likeliest_close_up(model, image), least)
+    if found or bare or thorough:
         # A face that is turned may be the larger one, or the true owner of a lookalike.
-        beaten = max((each.size for each in found if each.confidence >= CERTAIN), default=0)
+        beaten = max((each.size for each in found + bare if each.confidence >= CERTAIN), default=0)
         smallest = max(beaten * FACE_WIDTH / min(image.shape), LARGE_FACE)
         turned = np.concatenate([mouths_of_faces(image, smallest, tilt) for tilt in _TILTS])
         found += _confirmed(model, image, turned, least)
+        found += [mouth for mouth in bare if all(mouth.confidence > f.confidence for f in found)]
         found = found or _confirmed(model, image, mouths_of_faces(image, _SMALL_FACE), least)
     return _one_for_each_face(found)
 
@@ -71,7 +72,7 @@ def _confirmed(
     lips, confidence = model.settle([image] * len(guesses), guesses)
     corners = corners_of(lips[:, :POINTS])
     kept = (confidence >= least) & plausible(corners, guesses, torch.tensor(image.shape[::-1]))
-    sizes = width_of(guesses[kept])
+    sizes = (width_of(guesses) + width_of(corners))[kept] / 2
     return list(map(_Candidate, corners[kept], confidence[kept].tolist(), sizes.tolist()))
 
 
