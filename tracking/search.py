@@ -41,10 +41,7 @@ def find_mouths(
     bare = [] if found else _confirmed(model, image, _likeliest_close_up(model, image), least)
     if found or bare or thorough:
         # A face that is turned may be the larger one, or the true owner of a lookalike.
-        beaten = max((each.size for each in found + bare if each.confidence >= CERTAIN), default=0)
-        smallest = max(beaten * FACE_WIDTH / min(image.shape), LARGE_FACE)
-        turned = np.concatenate([mouths_of_faces(image, smallest, tilt) for tilt in _TILTS])
-        found += _confirmed(model, image, turned, least)
+        found += _confirmed(model, image, _turned_faces(image, found + bare), least)
         found += [mouth for mouth in bare if all(mouth.confidence > f.confidence for f in found)]
         found = found or _confirmed(model, image, mouths_of_faces(image, _SMALL_FACE), least)
     return _one_for_each_face(found)
@@ -74,6 +71,18 @@ def _confirmed(
     kept = (confidence >= least) & plausible(corners, guesses, torch.tensor(image.shape[::-1]))
     sizes = (width_of(guesses) + width_of(corners))[kept] / 2
     return list(map(_Candidate, corners[kept], confidence[kept].tolist(), sizes.tolist()))
+
+
+def _turned_faces(image: np.ndarray, found: list[_Candidate]) -> np.ndarray:
+    """Guesses from faces at all tilts that are larger than any certain one, and fit beside it."""
+    size = 0.0
+    if certain := [each for each in found if each.confidence >= CERTAIN]:
+        largest = max(certain, key=lambda each: each.size)
+        size, middle = largest.size * FACE_WIDTH, place(_MID_FACE, largest.corners)[0].numpy()
+        if max(*middle, *(image.shape[::-1] - middle)) < 1.5 * size:
+            return np.empty((0, 2, 2))
+    smallest = max(size / min(image.shape), LARGE_FACE)
+    return np.concatenate([mouths_of_faces(image, smallest, tilt) for tilt in _TILTS])
 
 
 def _one_for_each_face(found: list[_Candidate]) -> Tensor:

@@ -23,11 +23,7 @@ class Backoff:
     """Allows an attempt at once, and then at intervals that triple from `first` to `longest`."""
 
     def __init__(self, first: float, longest: float) -> None:
-        self.first, self.longest = first, longest
-        self.reset()
-
-    def reset(self) -> None:
-        self.next, self.interval = -math.inf, self.first
+        self.next, self.interval, self.longest = -math.inf, first, longest
 
     def allows(self, time: float) -> bool:
         if time < self.next:
@@ -45,7 +41,7 @@ class TrackerState:
     """
 
     def __init__(self, model: LipModel, patience: float = 1.0) -> None:
-        self.model = model
+        self.model, self.patience = model, patience
         self.faces = 0  # the most that were seen at once
         # Places are shares of the frame's sides, so that they outlast a change of resolution.
         self.last_seen: Tensor | None = None
@@ -70,8 +66,8 @@ class TrackerState:
         if block.sure.any():
             self.last_seen, self.seen_at = block.places[block.good][-1], times[-1]
         if block.confidence[-1] >= _FIRM:
-            self.searches.reset()
-            self.thorough.reset()
+            self.searches = Backoff(0.1, 0.4)
+            self.thorough = Backoff(self.patience / 4, self.patience)
         return block.lips, block.confidence
 
     def _may_search(self, time: float, image: np.ndarray) -> bool:

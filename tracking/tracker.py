@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from tracking.contours import POINTS
+from tracking.contours import POINTS, corners_of, width_of
 from tracking.model import LipModel
 from tracking.smoothing import bridge, smooth
 from tracking.state import SURE, TrackerState
 from tracking.views import checked
 
 _BLOCK = 25  # frames that are held, and given to the network, at a time
+_CUT = 0.2  # mouth widths that a corner moves between frames; no smoothing crosses such a jump
 
 
 class Track(NamedTuple):
@@ -57,5 +58,12 @@ class LipTracker(nn.Module):
         if sure.sum() < min(3, (len(sure) + 1) // 2):  # a lone sighting is likelier a false one
             raise NoMouthError("no face or mouth was found")
         bridged = bridge(lips.reshape(len(lips), -1), times, sure)
-        lips = smooth(bridged, times, confidence.clip(0.1)).astype(np.float32).reshape(lips.shape)
+        cuts = _cuts(torch.from_numpy(bridged).view(lips.shape)[:, :POINTS])
+        shots = (np.split(part, cuts) for part in (bridged, times, confidence.clip(0.1)))
+        lips = np.concatenate(list(map(smooth, *shots)), dtype=np.float32).reshape(lips.shape)
         return Track(times, lips[:, :POINTS], lips[:, POINTS:], confidence, state.faces)
+
+
+def _cuts(outer: torch.Tensor) -> np.ndarray:
+    moves = corners_of(outer).diff(dim=0).norm(dim=-1).amax(-1) / width_of(outer[1:])
+    return np.flatnonzero(moves > _CUT) + 1

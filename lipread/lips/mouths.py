@@ -18,7 +18,7 @@ from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.lips import SHIPPED_MODEL, load_lip_model
 from lipread.lips.framing import mouth_share
-from lipread.lips.stream import FRAMING_FRAMES, Mouth, MouthStream
+from lipread.lips.stream import Mouth, MouthStream
 from lipread.media import Frame, read_frames, read_images
 from tracking import LipModel, LipTracker, NoMouthError, Track, View, features
 from tracking.state import TrackerState
@@ -41,7 +41,7 @@ def choose_region(clips: Sequence[Iterable[Frame]], lip_model: str | None = None
     """
     model, shares = Mouths("auto", lip_model).model, []
     for clip in clips[:: len(clips) // _SAMPLE + 1]:
-        if frames := list(islice(clip, 0, FRAMING_FRAMES, 3)):
+        if frames := list(islice(clip, 0, 12, 3)):
             times, images = zip(*frames, strict=True)
             shares.append(mouth_share(images, *TrackerState(model).follow(times, images)))
     known = [share for share in shares if share]

@@ -17,10 +17,11 @@ from tracking.stabiliser import GAP, Stabiliser
 from tracking.state import Backoff, TrackerState
 from tracking.views import checked, grey
 
-FRAMING_FRAMES = 12  # that are held to find how a mouth is framed
-_BLOCK = 3  # frames that go through the network together after that
-_STEADIED, _BLUR = View(columns=64, rows=48, span=1.7), 0.65
-_PATIENCE = 3.0  # seconds between thorough searches of an empty room
+_FRAMING = 0.42  # seconds of frames that are held when a mouth appears, to place its region
+_BLOCK = 0.06  # seconds of frames that go through the network together after that
+_FASTEST = 60  # frames a second; of faster ones, no more than at this rate are held
+STEADIED, _BLUR = View(columns=64, rows=48, span=1.7), 0.65
+_PATIENCE = 5.0  # seconds between thorough searches of an empty room
 # Models of format 1 were trained on whole frames if those were smaller, or their mouths wider.
 _SMALL, _CLOSE_UP = 100, 0.45  # pixels on the shorter side; a share of the longer
 _IN_FRAME = 0.35  # the least share of a picture that must come from inside the frame
@@ -40,7 +41,7 @@ class Mouth(NamedTuple):
 
 
 class MouthStream:
-    """Gives one `Mouth` for every frame, in order: at most 2 frames late, or 11 at a mouth's start.
+    """Gives one `Mouth` for every frame, in order: 2 frames late, or 0.4 s when a mouth appears.
 
     `lipread.lips.mouths.Mouths` explains the regions.
     """
@@ -49,7 +50,7 @@ class MouthStream:
         self.region, self.model, self.automatic = region, model, region == "auto"
         self.state, self.stabiliser = TrackerState(model, _PATIENCE), Stabiliser()
         self.face_checks = Backoff(0.3, _PATIENCE)
-        self.view = GREY_MATRIX if region == "contour" else _STEADIED
+        self.view = GREY_MATRIX if region == "contour" else STEADIED
         self.image = np.zeros((self.view.rows, self.view.columns), np.uint8)
         self.held: list[Frame] = []
         self.seen_at = -math.inf
@@ -69,8 +70,9 @@ class MouthStream:
         if self.region in ("frame", "whole"):
             return [Mouth(time, image, 1.0)]
         self.held.append(Frame(time, image))
-        framed = self.held[0].time - self.seen_at < GAP
-        return self.finish() if len(self.held) >= (_BLOCK if framed else FRAMING_FRAMES) else []
+        wait = _BLOCK if self.held[0].time - self.seen_at < GAP else _FRAMING
+        waited = max(time - self.held[0].time, len(self.held) / _FASTEST)
+        return self.finish() if waited >= wait else []
 
     def finish(self) -> list[Mouth]:
         """The mouths of the frames that are still held."""

@@ -6,31 +6,17 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from support.faces import ASTRONAUT_CORNERS, astronaut, moved
+from support.faces import talking_head
 from support.runs import evaluate, refusal, train, write_manifest
 from support.videos import write_video
 
 from lipread.corpora import Clip
 from lipread.features import FeatureCache, build_features
 from lipread.lips import load_lip_model, save_lip_model
-from lipread.lips.mouths import Mouths
 from lipread.prediction.pipeline import Pipeline
 from lipread.synthetic import render_clip
 
 WORDS = ("two", "three")
-
-
-def talking_head(speaker, word, take, sway=0):
-    """The astronaut with a rendered mouth, in a frame in which she may move."""
-    fade = cv2.GaussianBlur(np.pad(np.ones((36, 58)), 6), (0, 0), 2.5)[..., None]
-    frames = []
-    for index, mouth in enumerate(render_clip(0, speaker, word, take).images):
-        head = astronaut().copy()
-        skin, mouth = head[82:130, 67:137], cv2.resize(mouth, (70, 48))
-        mouth = (mouth * np.median(skin, (0, 1)) / np.median(mouth, (0, 1))).clip(0, 255)
-        skin[:] = fade * mouth + (1 - fade) * skin
-        frames.append(moved(head, ASTRONAUT_CORNERS, shift=(sway * index, 0), size=(256, 192))[0])
-    return frames
 
 
 @pytest.fixture(scope="module")
@@ -59,39 +45,6 @@ def test_words_are_read_from_full_faces(faces, tmp_path, features, width):
     assert evaluate(run)["accuracy"] == accuracy
     reader = Pipeline.load(next(run.rglob("*.safetensors")))
     assert width in (None, reader.recogniser.width)
-
-
-def test_the_steadied_region_ignores_a_moving_head(tmp_path):
-    still, moving = (
-        Clip(write_video(tmp_path / f"{sway}.mp4", talking_head(0, "one", 0, sway)))
-        for sway in (0, 2)
-    )
-
-    def difference(region):
-        first, second = (Mouths(region, None).regions(c, 24, 32).images for c in (still, moving))
-        return (first - second).abs().mean()
-
-    assert difference("auto") < 0.02 < difference("frame")
-
-
-@pytest.mark.parametrize("zoom", [1, 4])
-def test_a_clip_of_the_mouth_alone_is_taken_whole_at_any_size(tmp_path, zoom):
-    images = [cv2.resize(i, None, fx=zoom, fy=zoom) for i in render_clip(0, 0, "one", 0).images]
-    clip = Clip(write_video(tmp_path / "mouth.mp4", images))
-    auto, whole, steadied = (
-        Mouths(region, None).regions(clip, 24, 32).images
-        for region in ("auto", "frame", "steadied")
-    )
-    assert torch.equal(auto, whole)
-    assert not torch.equal(auto, steadied)
-
-
-@pytest.mark.parametrize(("rows", "columns"), [((0, 180), (48, 150)), ((55, 145), (42, 162))])
-def test_a_selfie_or_a_lower_face_is_steadied(tmp_path, rows, columns):
-    image = cv2.resize(astronaut()[slice(*rows), slice(*columns)], None, fx=2, fy=2)
-    clip = Clip(write_video(tmp_path / "close.mp4", [image] * 3))
-    auto, steadied = (Mouths(r, None).regions(clip, 24, 32).images for r in ("auto", "steadied"))
-    assert torch.equal(auto, steadied)
 
 
 def test_clips_with_no_mouth_and_unknown_regions_are_refused(tmp_path):

@@ -8,6 +8,7 @@ import torch
 from skimage import data
 
 from lipread.lips import load_lip_model
+from lipread.synthetic import render_clip
 from tracking import LipTracker, contour_error
 
 ASTRONAUT_CORNERS = np.array([[79.0, 98.0], [126.0, 101.0]])  # in `astronaut()`; model-labelled
@@ -37,5 +38,39 @@ def moved(image, points, degrees=0, zoom=1, shift=(0, 0), size=(320, 240)):
     centre = np.array(image.shape[1::-1]) / 2
     matrix = cv2.getRotationMatrix2D(centre.tolist(), degrees, zoom)
     matrix[:, 2] += np.array(size) / 2 - centre + shift
-    frame = cv2.warpAffine(image, matrix, size, borderValue=(128, 128, 128))
+    frame = cv2.warpAffine(image, matrix, size, flags=cv2.INTER_CUBIC, borderValue=(128, 128, 128))
     return frame, points @ matrix[:, :2].T + matrix[:, 2]
+
+
+@cache
+def talking_head(speaker, word, take):
+    """Frames of the astronaut with a rendered mouth, 30 a second."""
+    fade = cv2.GaussianBlur(np.pad(np.ones((36, 58)), 6), (0, 0), 2.5)[..., None]
+    frames = []
+    for mouth in render_clip(0, speaker, word, take).images:
+        head = astronaut().copy()
+        skin, mouth = head[82:130, 67:137], cv2.resize(mouth, (70, 48))
+        mouth = (mouth * np.median(skin, (0, 1)) / np.median(mouth, (0, 1))).clip(0, 255)
+        skin[:] = fade * mouth + (1 - fade) * skin
+        frames.append(moved(head, ASTRONAUT_CORNERS, size=(256, 192))[0])
+    return tuple(frames)
+
+
+def _circle(hertz, time):
+    return np.sin(2 * np.pi * hertz * time + np.array([0, 2]))
+
+
+CAMERAS = {  # the arguments of `moved`, at a time from the clip's middle
+    "tremor": lambda t: {"shift": 1.5 * _circle(5, t)},
+    "sway": lambda t: {"shift": 5 * _circle(2, t)},
+    "roll": lambda t: {"degrees": 6 * _circle(2, t)[0]},
+    "resolution": lambda t: {"zoom": 1.5, "size": (480, 360)} if t < 0 else {},
+    "jump cut": lambda t: {} if t < 0 else {"shift": (50, -20), "degrees": 5, "zoom": 1.15},
+}
+
+
+def filmed(images, camera, points=ASTRONAUT_CORNERS):
+    """The frames that one of `CAMERAS` sees, and where the `points` are in each."""
+    times = (np.arange(len(images)) - len(images) // 2) / 30
+    shots = [moved(i, points, **CAMERAS[camera](t)) for i, t in zip(images, times, strict=True)]
+    return [frame for frame, _ in shots], np.array([seen for _, seen in shots])

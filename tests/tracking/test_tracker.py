@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 from skimage import data
-from support.faces import ASTRONAUT_CORNERS, astronaut, errors, moved, shipped_model, track
+from support.faces import ASTRONAUT_CORNERS, astronaut, errors, filmed, moved, shipped_model, track
 
 from lipread.media import read_frames
 from lipread.synthetic import SPEAKERS, WORDS, render_clip
@@ -40,11 +40,22 @@ def test_grey_and_colour_agree():
         {},
         {"degrees": 30},
         {"degrees": -30},
+        {"degrees": 90},
+        {"degrees": 180},
         {"zoom": 0.6, "size": (640, 480)},
         {"zoom": 10, "size": (3840, 2160)},
         {"zoom": 1.5, "size": (160, 120), "shift": (0, -15)},
     ],
-    ids=["plain", "leaning left", "leaning right", "far", "4K", "nose to chin"],
+    ids=[
+        "plain",
+        "leaning left",
+        "leaning right",
+        "lying",
+        "upside down",
+        "far",
+        "4K",
+        "nose to chin",
+    ],
 )
 def test_a_photographed_face_is_found(camera):
     frame, corners = moved(astronaut(), ASTRONAUT_CORNERS, **camera)
@@ -82,6 +93,41 @@ def test_the_largest_of_two_faces_is_followed_even_while_it_is_hidden():
     assert result.faces == 2
     assert corner_miss(result, corners + np.array([320, 0])).max() < 0.1
     assert (result.confidence[30:45] < SURE).all()
+
+
+@pytest.mark.parametrize("degrees", [-25, 40])
+def test_a_large_leaning_face_is_followed_and_a_small_upright_one_counted(degrees):
+    small, _ = moved(astronaut(), ASTRONAUT_CORNERS, zoom=0.7)
+    large, corners = moved(astronaut(), ASTRONAUT_CORNERS, degrees, zoom=1.15, shift=(40, 0))
+    result = track([np.hstack([small, large])] * 3)
+    assert result.faces == 2
+    assert corner_miss(result, corners + np.array([320, 0])).max() < 0.1
+
+
+@pytest.mark.parametrize("camera", ["resolution", "jump cut"])
+def test_contours_stay_on_the_mouth_across_a_cut(camera):
+    frames, corners = filmed([astronaut()] * 12, camera)
+    result = track(frames)
+    assert (result.confidence > SURE).all()
+    assert corner_miss(result, corners).max() < 0.1
+
+
+def test_the_contour_follows_lips_that_are_pressed_thin():
+    ratios = []
+    for speaker in range(6):
+        clip = render_clip(0, speaker, "four", 0)
+        image, outer = clip.images[0], clip.outer[0]
+        xs, ys = (np.arange(side, dtype=np.float32) for side in image.shape[1::-1])
+        edges = outer[:21], clip.inner[0, :21], outer[:19:-1]
+        rows = []
+        for top, line, bottom in np.sort([np.interp(xs, *edge.T) for edge in edges], axis=0).T:
+            thin = line + (np.array([top, bottom]) - line) / 4
+            rows.append(np.interp(ys, [0, *thin, ys[-1]], [0, top, bottom, ys[-1]]))
+        maps = np.tile(xs, (len(ys), 1)), np.float32(rows).T.copy()
+        result = track([image] * 3 + [cv2.remap(image, *maps, cv2.INTER_CUBIC)] * 5)
+        heights = result.outer[:, 30, 1] - result.outer[:, 10, 1]
+        ratios.append(heights[-1] / heights[0])
+    assert max(ratios) < 0.75
 
 
 @pytest.mark.parametrize("name", ["blank", "noise", "speck", "brick", "coffee", "rocket", "text"])
