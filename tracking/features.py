@@ -13,23 +13,11 @@ GREY_MATRIX = View(columns=24, rows=16, span=1.5)
 
 _SURROUNDINGS = View(columns=72, rows=72, span=1.8)
 _PROFILE = np.linspace(-0.12, 0.12, 9, dtype=np.float32)  # along a normal, in mouth widths
-_HEAD_SECONDS, _SIZE_SECONDS = 0.08, 1.0
 
 
 def corners(track: Track) -> np.ndarray:
     """The corners of the mouth, (frames, 2, 2), for `View.cut`."""
     return corners_of(torch.from_numpy(track.outer)).numpy()
-
-
-def steady_corners(track: Track) -> np.ndarray:
-    """Corners that follow the head and not the lips, so that a view still shows them move."""
-    from scipy.ndimage import gaussian_filter1d  # slow to import
-
-    interval = np.median(np.diff(track.times)) if len(track.times) > 1 else 1.0
-    left, right = corners(track).transpose(1, 0, 2)
-    centre = gaussian_filter1d((left + right) / 2, _HEAD_SECONDS / interval, 0, mode="nearest")
-    half = gaussian_filter1d((right - left) / 2, _SIZE_SECONDS / interval, 0)
-    return np.stack([centre - half, centre + half], axis=1)
 
 
 def unit_shapes(track: Track) -> np.ndarray:

@@ -17,16 +17,16 @@ _COARSE = 32  # pixels along a picture that are enough for a mouth, but not for 
 _DETAIL = 0.03  # the share of a tight crop's variance that is finer than that, at most
 
 
-def mouth_share(images: Sequence[np.ndarray], lips: Tensor, confidence: Tensor) -> float | None:
-    """The mouth's greatest width as a share of the longer side, or None if there is no telling.
-
-    The tracker misses blurred crops that cut off the lips. They are known by their lack of detail.
-    """
+def mouth_share(images: Sequence[np.ndarray], lips: Tensor, confidence: Tensor) -> float:
+    """The mouth's greatest width as a share of the longer side, or 0 if none is seen."""
     shares = width_of(lips[:, :POINTS]) / torch.tensor([max(image.shape) for image in images])
-    if (confidence >= SURE).any():
-        return float(shares[confidence >= SURE].max())
+    return float((shares * (confidence >= SURE)).max())
+
+
+def blurred_crop(images: Sequence[np.ndarray]) -> bool:
+    """The tracker misses crops that cut off the lips. They are known by their lack of detail."""
     details = [_detail(grey(image)) for image in images if not blank(image)]
-    return 1.0 if details and np.median(details) < _DETAIL else None
+    return bool(details and np.median(details) < _DETAIL)
 
 
 def shows_face(model: LipModel, image: np.ndarray) -> bool:

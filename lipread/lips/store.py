@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import torch
+
 from lipread.common.storage import read_tensors, write_tensors
 from lipread.errors import InputError
 from tracking import LipModel
@@ -17,7 +19,8 @@ def save_lip_model(model: LipModel, path: Path, credit: str = "") -> None:
 def load_lip_model(path: str | Path = SHIPPED_MODEL) -> LipModel:
     """The model that comes with the package, or one from `lipread train-lips`."""
     tensors, _ = read_tensors(Path(path), _KIND, _FORMAT)
-    model = LipModel()
+    with torch.random.fork_rng(devices=[]):  # loading must not change what a seed gives
+        model = LipModel()
     try:
         model.load_state_dict(tensors)
     except (RuntimeError, ValueError):

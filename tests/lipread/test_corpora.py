@@ -12,7 +12,6 @@ from support.runs import array_corpus, write_manifest
 from lipread.corpora import load_corpus
 from lipread.corpora.clip import tidy
 from lipread.errors import InputError
-from lipread.lips.mouths import frames_of
 
 CLEAN = "path,speaker,label\nsub/0.npy,01,no\nsub/1.npy,1,NA\nsub/2.npy,1_2,null\nsub/3.npy,1,é\n"
 
@@ -121,7 +120,7 @@ def write_image(path, shape=(6, 8), suffix=".png"):
 
 
 def names(clips):
-    return [(clip.speaker, clip.label, len(list(frames_of(clip)))) for clip in clips]
+    return [(clip.speaker, clip.label, len(list(clip.read_frames()))) for clip in clips]
 
 
 def test_folders_with_and_without_speakers(tmp_path):
@@ -177,7 +176,7 @@ def test_tulips1_tells_frames_from_cepstra(tmp_path):
             write_image(tmp_path / f"tulips1.A/cepstrals/{name}.{frame:05}", (1, 26), ".pgm")
     clips = load("tulips1", tmp_path)
     assert names(clips) == [("Anthony", "one", 3), ("Ben", "four", 3)]
-    assert [frame.time for frame in frames_of(clips[0])] == [0, 1 / 30, 2 / 30]
+    assert [frame.time for frame in clips[0].read_frames()] == [0, 1 / 30, 2 / 30]
 
 
 def test_avletters_is_read_column_by_column(tmp_path):
@@ -187,7 +186,7 @@ def test_avletters_is_read_column_by_column(tmp_path):
     scipy.io.savemat(tmp_path / "Lips/Q3_Anya-lips.mat", {"vid": columns, "siz": [60, 80, 4]})
     (clip,) = load("avletters", tmp_path)
     assert (clip.speaker, clip.label, clip.split) == ("Anya", "Q", "test")
-    assert np.array_equal([frame.image for frame in frames_of(clip)], video)
+    assert np.array_equal([frame.image for frame in clip.read_frames()], video)
 
 
 def test_miracl_leaves_out_depth_maps_and_phrases(tmp_path):

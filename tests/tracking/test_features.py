@@ -45,13 +45,3 @@ def test_profiles_run_outward_across_the_contours():
     )
     expected = np.repeat([50, 30], 40)[:, None] + np.linspace(-12, 12, 9)
     np.testing.assert_allclose(found, expected, atol=1.2)
-
-
-def test_steady_corners_follow_the_head_and_not_the_lips():
-    clip = render_clip(0, 0, "two", 0)
-    drift = np.arange(len(clip.outer), dtype=np.float32)[:, None, None] * 2
-    track = true_track(clip.outer + drift, clip.inner + drift)
-    steady = features.steady_corners(track)
-    widths = np.linalg.norm(steady[:, 1] - steady[:, 0], axis=-1)
-    assert np.ptp(widths) < 0.05 * np.ptp(features.scales(track))
-    assert np.abs(steady.mean(1) - features.corners(track).mean(1))[3:-3].max() < 2
