@@ -7,11 +7,10 @@ from jaxtyping import Float, Integer, Real
 from torch import Tensor
 
 from diffnet.dynamics import Dynamics
-from diffnet.kernels import Recursion, plain, rollout
-from diffnet.likelihood import log_density, log_girsanov_ratio
+from diffnet.kernels import Recursion, plain
+from diffnet.likelihood import checked_estimate, log_density, operands_of, stages
+from diffnet.likelihood.operands import check_operands, shape_of
 from diffnet.noise import Draw
-from diffnet.paths import couple, draw_paths, regression_of
-from diffnet.steps import integrate
 
 Observations = Float[Tensor, "... batch frames observed"]
 Lengths = Integer[Tensor, "..."] | None
@@ -58,9 +57,7 @@ class DiffusionNetwork(Dynamics):
 
         Fit and classify with this. It includes the first frame if the network learns its start.
         """
-        with self.full_precision():
-            data = self.sequences(x, lengths, times)
-            return log_density(self, data, Draw(paths, generator, keys))
+        return log_density(self, x, lengths, times, Draw(paths, generator, keys))
 
     forward = log_prob
 
@@ -78,9 +75,8 @@ class DiffusionNetwork(Dynamics):
 
         Its gradient is eq. 15. It refuses to give one for a learned dispersion.
         """
-        with self.full_precision():
-            data = self.sequences(x, lengths, times)
-            return log_girsanov_ratio(self, data, Draw(paths, generator, keys))
+        operands = operands_of(self, x, lengths, times, Draw(paths, generator, keys), ratio=True)
+        return checked_estimate(self, *operands).value
 
     @torch.no_grad()
     def effective_paths(
@@ -94,10 +90,9 @@ class DiffusionNetwork(Dynamics):
         keys: Keys = None,
     ) -> Scores:
         """(Σ w)² / Σ w², from 1 to `paths`. Near 1, a single path decides eqs. 8 and 15."""
-        with self.full_precision():
-            recursion, shape = self.recursion(x, lengths, times, Draw(paths, generator, keys))
-            weights = rollout(recursion, paths, moments=False).weights
-            return weights.square().sum(-1).reciprocal().view(shape)
+        operands = operands_of(self, x, lengths, times, Draw(paths, generator, keys))
+        value, weights, _ = checked_estimate(self, *operands)
+        return weights.square().sum(-1).reciprocal().view_as(value)
 
     @torch.no_grad()
     def hidden_paths(
@@ -125,9 +120,6 @@ class DiffusionNetwork(Dynamics):
         self, x: Tensor, lengths: Tensor | None, times: Tensor | None, draw: Draw
     ) -> tuple[Recursion, tuple[int, ...]]:
         """The kernels' arguments for a batch, and its `(..., batch)` shape."""
-        data = self.sequences(x, lengths, times)
-        step = integrate(data.intervals, self.leak)
-        paths = draw_paths(self, data, step, draw)
-        return couple(
-            regression_of(self, data, step, self.dispersion), paths
-        ).recursion, paths.shape
+        o, options = operands_of(self, x, lengths, times, draw)
+        check_operands(o, options)
+        return stages.recursion_of(o, options, self.sequences(x, lengths, times))[0], shape_of(o)

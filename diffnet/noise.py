@@ -8,7 +8,10 @@ import torch
 from torch import Tensor
 
 from diffnet.kernels import START, keyed_noise
+from diffnet.kernels.arguments import Shape, broadcast
+from diffnet.kernels.checks import check_paths
 from diffnet.process import Process
+from diffnet.steps import moved
 
 
 class Resampling(NamedTuple):
@@ -34,7 +37,7 @@ class Use(IntEnum):
 class Noise(NamedTuple):
     """Seed and keys stay tensors, so that the host never waits for the device."""
 
-    shape: tuple[int, ...]  # (..., batch): the networks and the sequences, broadcast together
+    shape: Shape  # (..., batch): the networks and the sequences, broadcast together
     paths: int
     seed: Tensor
     keys: Tensor  # flat
@@ -56,19 +59,29 @@ class Noise(NamedTuple):
         return torch.cat([torch.special.ndtri(quantiles.clamp(1e-7, 1 - 1e-7)), noise[..., 1:]], -1)
 
 
-def noise_for(model: Process, draw: Draw, *shapes: tuple[int, ...]) -> Noise:
+def noise_for(model: Process, draw: Draw, *shapes: Shape) -> Noise:
     """For the model's networks on sequences of these `(..., batch)` shapes."""
-    if draw.paths < 1:
-        raise ValueError(f"paths must be at least 1, not {draw.paths}")
-    shape, like = _broadcast((*model.batch_shape, 1), *shapes), model.log_dispersion
-    source = like.device if draw.generator is None else draw.generator.device
-    seed = torch.randint(2**62, (), generator=draw.generator, device=source).to(like.device)
-    if draw.keys is None:
-        networks = torch.arange(0, math.prod(shape[:-1]) << 32, 1 << 32, device=like.device)
-        keys = networks.unsqueeze(1) + torch.arange(shape[-1], device=like.device)
-    else:
-        keys = draw.keys.to(like.device, torch.int64).expand(shape)
-    return Noise(shape, draw.paths, seed, keys.flatten(), like.dtype)
+    check_paths(draw.paths)
+    shape, like = broadcast((*model.batch_shape, 1), *shapes), model.log_dispersion
+    seed, keys = draw_seed(draw.generator, like.device), keys_for(draw.keys, shape, like.device)
+    return Noise(shape, draw.paths, seed, keys, like.dtype)
+
+
+def draw_seed(generator: torch.Generator | None, device: torch.device) -> Tensor:
+    """A CUDA graph draws it afresh at each replay, but cannot call a generator on the CPU."""
+    if generator is None or generator.device.type == device.type:
+        return torch.randint(2**62, (), generator=generator, device=device)
+    if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+        raise ValueError("in a CUDA graph, a generator on the CPU would repeat its first paths")
+    return moved(torch.randint(2**62, (), generator=generator, device=generator.device), device)
+
+
+def keys_for(keys: Tensor | None, shape: Shape, device: torch.device) -> Tensor:
+    """One for each sequence, flat."""
+    if keys is not None:
+        return moved(keys.long(), device).expand(shape).flatten()
+    networks = torch.arange(math.prod(shape[:-1]), device=device) << 32
+    return (networks.unsqueeze(1) + torch.arange(shape[-1], device=device)).flatten()
 
 
 def resampling_offsets(seed: Tensor, keys: Tensor, first: int, steps: int) -> Tensor:
@@ -76,17 +89,3 @@ def resampling_offsets(seed: Tensor, keys: Tensor, first: int, steps: int) -> Te
     return torch.special.ndtr(
         keyed_noise(seed + int(Use.RESAMPLING), keys, first, steps, 1)[..., 0]
     )
-
-
-def _broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:
-    """`torch.broadcast_shapes` without its half-second import of sympy."""
-    result = [1] * max(len(shape) for shape in shapes)
-    for shape in shapes:
-        for axis, size in enumerate(shape, len(result) - len(shape)):
-            if size != 1 and result[axis] not in (1, size):
-                raise ValueError(
-                    "batch_shape, x and times do not broadcast: "
-                    + ", ".join(str(tuple(shape)) for shape in shapes)
-                )
-            result[axis] = result[axis] if size == 1 else size
-    return tuple(result)

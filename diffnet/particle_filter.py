@@ -64,10 +64,10 @@ class ParticleFilter(nn.Module):
     ) -> Scores:  # fmt: skip
         """The log of an unbiased estimate of the density of what was observed, with a gradient."""
         with self.model.full_precision():
-            data, draw = self._data(x, lengths, times, missing), self._draw(generator, self.guided)
+            draw = self._draw(generator, self.guided)
             if (net := self._fusable(missing)) is not None and not self.pathwise:
-                refuse_tangents(net, x)
-                return log_density(net, data, draw)
+                return log_density(net, x, lengths, times, draw)
+            data = self._data(x, lengths, times, missing)
             if not (self.pathwise or self.model.learns_hidden_drift):
                 refuse_tangents(self.model, x)
                 if torch.is_grad_enabled():

@@ -183,6 +183,10 @@ class Process(nn.Module, ABC):
 
     def sequences(self, x: Tensor, lengths: Tensor | None, times: Tensor | None) -> Sequences:
         """Check a batch against this network, and bring it to the network's precision."""
+        return as_sequences(self.cast(x), lengths, times, self.dt)
+
+    def cast(self, x: Tensor) -> Tensor:
+        """Observed sequences at the network's precision."""
         if x.ndim < 3 or x.shape[-1] != self.observed:
             raise ValueError(
                 f"x must have shape (..., batch, frames, {self.observed}), not {tuple(x.shape)}"
@@ -190,7 +194,7 @@ class Process(nn.Module, ABC):
         dtype = self.log_dispersion.dtype
         if dtype not in (torch.float32, torch.float64):
             raise ValueError(f"a likelihood needs float32 or float64 parameters, not {dtype}")
-        return as_sequences(x.to(dtype), lengths, times, self.dt)
+        return x.to(dtype)
 
     def full_precision(self) -> AbstractContextManager[object]:
         """A context in which autocast leaves this network alone."""

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from diffnet.gradient import weighted_gradient
-from diffnet.likelihood import log_normaliser, weigh
+from diffnet.likelihood import operands_of, start
+from diffnet.likelihood.operands import shape_of, split_sums
+from diffnet.likelihood.operator import estimate, gradient
 from diffnet.network import DiffusionNetwork
 from diffnet.noise import Draw
-from diffnet.paths import draw_paths, regression_of
 from diffnet.steps import integrate
 from seqbatch import frame_mask
 
@@ -64,62 +64,58 @@ class Statistics(NamedTuple):
 
 
 def gather(net: DiffusionNetwork, batch: Batch, draw: Draw) -> Statistics:
-    data = net.sequences(*batch)
-    step = integrate(data.intervals, net.leak)
-    regression = regression_of(net, data, step, net.dispersion)
-    paths = draw_paths(net, data, step, draw)
-    if paths.shape[:-1] != net.batch_shape:
+    data, (o, options) = net.sequences(*batch), operands_of(net, *batch, draw)
+    shape, hidden, networks = shape_of(o), net.hidden, net.bias[..., 0].numel()
+    if shape[:-1] != net.batch_shape:
         raise ValueError(
             f"x of shape {tuple(batch.x.shape)} does not fit networks of shape {net.batch_shape}"
         )
-    value, residual, rollout = weigh(regression, paths, ratio=False, moments=True)
-    hidden, networks = net.hidden, net.bias[..., 0].numel()
+    options = options._replace(save=True)
+    value, weights, saved = estimate(o, options)
+    found = gradient(o, options, value.new_ones(()).expand(shape), False, weights, saved)
+    sums = split_sums(found.sums, o)
 
     def rows(tensor: Tensor) -> Tensor:
         """`(..., batch, any, width)` as `(networks, rows, width)`."""
         rest = tensor.shape[-2:]
-        return tensor.expand(*paths.shape, *rest).reshape(
-            networks, paths.shape[-1] * rest[0], rest[1]
-        )
+        return tensor.expand(*shape, *rest).reshape(networks, shape[-1] * rest[0], rest[1])
 
     def moments(values: Tensor, weights: Tensor) -> Moments:
         values, weights = rows(values).double(), rows(weights).double()
         return Moments(weights.sum(1), *((weights.mT @ v)[:, 0] for v in (values, values.square())))
 
-    gradient = weighted_gradient(
-        regression.weight, regression.activity, residual, paths.reach, net.hidden_whitening,
-        rollout, value.new_ones(*paths.shape, 1, 1), of_data=False,
-    )  # fmt: skip
-    slopes = torch.cat([gradient.bias[..., None], gradient.weight], -1)
-    slopes = slopes.view(networks, *slopes.shape[-2:]).double()
+    def by_network(tensor: Tensor) -> Tensor:
+        return tensor.view(networks, *tensor.shape[len(shape) - 1 :]).double()
 
-    reach, z = rows(paths.reach), rows(rollout.activity.unflatten(0, paths.shape))
-    regressors = torch.cat([reach, reach * z, reach * rows(regression.activity)], -1)
+    slopes = by_network(torch.cat([sums.bias[..., None], sums.weight], -1))
+    slopes[:, hidden:] *= net.dispersion.view(-1, net.observed, 1)
+
+    step = integrate(data.intervals, net.leak)
+    reach = data.masked(step.gain / step.spread)
+    reached = found.activity.unflatten(0, shape) / (step.gain / step.spread)
+    parts = reach, reached, reach * data.x[..., :-1, :].sigmoid()
+    regressors = torch.cat([rows(part) for part in parts], -1)
     gram = (regressors.mT @ regressors).double()
-    z_square = rollout.activity_square.unflatten(0, (networks, -1)).sum(1, dtype=torch.float64)
-    gram[:, 1 : hidden + 1, 1 : hidden + 1] = z_square
+    gram[:, 1 : hidden + 1, 1 : hidden + 1] = by_network(sums.activity_square)
     # With another leak, a hidden step has another reach. The largest ratio gives a shorter step
     # than Newton's where frames are unevenly spaced, which still cannot lower the objective.
     inner = integrate(data.intervals, net.hidden_leak)
-    ratios = (inner.gain / inner.spread / paths.reach).where(paths.reach > 0, 0)
+    ratios = (inner.gain / inner.spread / reach).where(reach > 0, 0)
     ratio = ratios.max() if ratios.numel() else 0
-
-    readout = regression.weight.view(networks, *net.weight.shape[-2:])[:, hidden:, :hidden].double()
-    explained = readout * (2 * slopes[:, hidden:, 1 : hidden + 1] + readout @ z_square)
 
     frames = data.x.shape[-2]
     lengths = data.lengths if data.lengths is not None else value.new_full((1,), frames).long()
     present = frame_mask(lengths, frames)[..., None]
-    weights = rollout.weights.view(*paths.shape, draw.paths, 1)
-    starts = paths.start.expand(len(rollout.weights), draw.paths, hidden).unflatten(0, paths.shape)
+    starts = start.states(o, draw.paths, data, shape).expand(*weights.shape, hidden)
+    starts, weights = starts.unflatten(0, shape), weights.view(*shape, draw.paths, 1)
     first = rows(data.x[..., :1, :]).double()
     first_state = torch.cat([first, rows((weights * starts).sum(-2, keepdim=True)).double()], -1)
     return Statistics(
-        (value + log_normaliser(net, data, step)).double().sum(-1).view(networks),
+        value.double().sum(-1).view(networks),
         slopes,
         gram,
         gram * ratio**2,
-        rows(residual).square().sum(1, dtype=torch.float64) - explained.sum(-1),
+        by_network(sums.squares),
         moments(data.x.diff(dim=-2) / data.intervals.sqrt(), present[..., 1:, :]),
         moments(data.x, present),
         moments(data.x[..., :1, :], present[..., :1, :]),

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from seqbatch import check_finite, check_lengths, frame_mask
+from seqbatch.checks import may_wait
 
 
 class Step(NamedTuple):
@@ -25,26 +26,60 @@ def integrate(intervals: Tensor, leak: float) -> Step:
 
 
 class Sequences(NamedTuple):
-    """A checked batch of at least one frame, whose padding is zero."""
+    """A batch of at least one frame, whose padding is zero."""
 
     x: Tensor  # (..., batch, frames, observed)
     intervals: Tensor  # (..., batch or 1, frames − 1, 1): Δt, positive in the padding too
     lengths: Tensor | None  # (..., batch)
     taken: Tensor | None  # (..., batch, frames − 1, 1): which steps are not padding
 
+    def masked(self, values: Tensor) -> Tensor:
+        """`(..., batch, frames − 1, any)` with zeros in the padding."""
+        return values if self.taken is None else values * self.taken
+
     def total(self, values: Tensor) -> Tensor:
-        """Sum `(..., batch, frames − 1, any)` over each sequence's own steps."""
-        return (values if self.taken is None else values * self.taken).sum((-2, -1))
+        """The sum of `masked` for each sequence."""
+        return self.masked(values).sum((-2, -1))
+
+    def counts(self) -> Tensor:
+        """The steps of each sequence, `(..., batch or 1)`."""
+        if self.taken is None:
+            return torch.full((1,), self.intervals.shape[-2], device=self.x.device)
+        return self.taken.sum((-2, -1))
+
+    def begun(self) -> Tensor | bool:
+        """Which sequences have a first frame."""
+        return self.lengths is None or self.lengths > 0
+
+    def well_formed(self) -> Tensor:
+        """Which sequences have a finite first frame, increasing times and a possible length."""
+        sound = self.x[..., 0, :].sum(-1).isfinite() & _possible(self.intervals).all((-2, -1))
+        if self.lengths is None:
+            return sound
+        return sound & (self.lengths >= 0) & (self.lengths <= self.x.shape[-2])
 
 
 def as_sequences(x: Tensor, lengths: Tensor | None, times: Tensor | None, dt: float) -> Sequences:
     """Check a batch. With no `times`, its frames are `dt` apart."""
-    batch, frames = x.shape[-3:-1]
-    taken = None
+    x, lengths, times = as_tensors(x, lengths, times)
     if lengths is not None:
-        lengths = torch.as_tensor(lengths, device=x.device)
-        check_lengths(lengths, batch, frames)
-        lengths = lengths.long()
+        check_lengths(lengths, *x.shape[-3:-1])
+    data = padded(x, lengths, times, dt)
+    check_finite(data.x)
+    if times is not None:
+        _check_intervals(data.intervals, times)
+    return data
+
+
+def as_tensors(
+    x: Tensor, lengths: Tensor | None, times: Tensor | None
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    """Check only a batch's shapes, which needs no wait for the device."""
+    batch, frames = x.shape[-3:-1]
+    if lengths is not None:
+        lengths = moved(torch.as_tensor(lengths), x.device)
+        if lengths.is_floating_point() or lengths.shape[-1:] != (batch,) or not frames:
+            check_lengths(lengths, batch, frames)
     if times is not None:
         times = as_times(times)
         if times.shape[-2:] not in ((frames,), (1, frames), (batch, frames)):
@@ -52,15 +87,22 @@ def as_sequences(x: Tensor, lengths: Tensor | None, times: Tensor | None, dt: fl
                 f"times of shape {tuple(times.shape)} do not fit {batch} × {frames} frames"
             )
     if frames == 0:
-        x, frames, times = x.new_zeros(*x.shape[:-2], 1, x.shape[-1]), 1, None
         lengths = torch.zeros(batch, dtype=torch.int64, device=x.device)
+        return x.new_zeros(*x.shape[:-2], 1, x.shape[-1]), lengths, None
+    return x, lengths, times
+
+
+def padded(x: Tensor, lengths: Tensor | None, times: Tensor | None, dt: float) -> Sequences:
+    """`as_sequences` with no check."""
+    frames, taken = x.shape[-2], None
     if lengths is not None:
+        lengths = lengths.long()
         present = frame_mask(lengths, frames)[..., None]
         x, taken = torch.where(present, x, 0), present[..., 1:, :]
-    check_finite(x)
-    if times is None:
-        return Sequences(x, x.new_full((1, frames - 1, 1), dt), lengths, taken)
-    return Sequences(x, intervals_of(times, x, taken), lengths, taken)
+    intervals = x.new_full((1, frames - 1, 1), dt) if times is None else _differences(times, x)
+    if times is not None and taken is not None:
+        intervals = torch.where(taken, intervals, 1)
+    return Sequences(x, intervals, lengths, taken)
 
 
 def as_times(times: Tensor) -> Tensor:
@@ -68,28 +110,31 @@ def as_times(times: Tensor) -> Tensor:
     return times if torch.is_tensor(times) else torch.as_tensor(times, dtype=torch.float64)
 
 
-def intervals_of(times: Tensor, like: Tensor, taken: Tensor | None = None) -> Tensor:
+def intervals_of(times: Tensor, like: Tensor) -> Tensor:
     """Δt as `(..., batch or 1, frames − 1, 1)`, with the dtype and device of `like`."""
-    # Subtract before casting: float32 cannot tell apart two frames of a clock near 1.7e9 s.
-    intervals = torch.atleast_2d(as_times(times).detach()).diff()[..., None].to(like)
-    if taken is not None:
-        intervals = torch.where(taken, intervals, 1)
-    if not torch.compiler.is_compiling():
-        wrong = ~((intervals > 0) & intervals.isfinite())
-        if wrong.any():
-            *_, sequence, step, _ = wrong.nonzero()[0].tolist()
-            raise ValueError(
-                f"times must increase, and in sequence {sequence} they do not at frame {step + 1} "
-                f"(as {as_times(times).dtype})"
-            )
+    intervals = _differences(times := as_times(times), like)
+    _check_intervals(intervals, times)
     return intervals
 
 
-def scaled_moves(data: Sequences, step: Step, sigma: Tensor) -> Tensor:
-    """(O' − decay · O) / (spread · σ) for each step, and zero in the padding."""
-    before, after = data.x[..., :-1, :], data.x[..., 1:, :]
-    moves = torch.addcmul(after, step.decay, before, value=-1)
-    scale = (step.spread * sigma[..., None, None, :]).reciprocal()
-    if data.taken is not None:
-        scale = scale * data.taken
-    return moves.mul_(scale) if scale.ndim == 3 and not scale.requires_grad else moves * scale
+def moved(tensor: Tensor, device: torch.device) -> Tensor:
+    """A blocking copy to a GPU would wait for all the work before it."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
+
+
+def _differences(times: Tensor, like: Tensor) -> Tensor:
+    # Subtract before casting: float32 cannot tell apart two frames of a clock near 1.7e9 s.
+    return moved(torch.atleast_2d(times.detach()).diff()[..., None].to(like.dtype), like.device)
+
+
+def _possible(intervals: Tensor) -> Tensor:
+    return (intervals > 0) & (intervals < torch.inf)
+
+
+def _check_intervals(intervals: Tensor, times: Tensor) -> None:
+    if may_wait(intervals) and (wrong := ~_possible(intervals)).any():
+        *_, sequence, step, _ = wrong.nonzero()[0].tolist()
+        raise ValueError(
+            f"times must increase, and in sequence {sequence} they do not at frame {step + 1} "
+            f"(as {times.dtype})"
+        )

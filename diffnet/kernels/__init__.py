@@ -1,18 +1,20 @@
-"""The recursions over time: Triton on CUDA, Numba on the CPU.
+"""The stages of a likelihood: the regression on the frames, the recursions over time, and noise.
 
-`plain` and `plain_filter` define what they compute, and run on every other device.
+`plain` and `plain_filter` define them, and run wherever `cpu` (Numba) or `cuda` (Triton) does not.
 """
 
-from diffnet.kernels.arguments import START, Filtered, Filtering, Recursion, Rollout
-from diffnet.kernels.operators import keyed_noise, particle_filter, rollout
+from diffnet.kernels.arguments import (
+    START,
+    Filtered,
+    Filtering,
+    Recursion,
+    Regression,
+    Residuals,
+    Rollout,
+)
+from diffnet.kernels.operators import keyed_noise, particle_filter, products, residuals, rollout
 
 __all__ = [
-    "START",
-    "Filtered",
-    "Filtering",
-    "Recursion",
-    "Rollout",
-    "keyed_noise",
-    "particle_filter",
-    "rollout",
-]
+    "START", "Filtered", "Filtering", "Recursion", "Regression", "Residuals", "Rollout",
+    "keyed_noise", "particle_filter", "products", "residuals", "rollout",
+]  # fmt: skip

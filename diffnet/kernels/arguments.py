@@ -2,10 +2,44 @@
 
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 START = -1  # the step whose noise draws the initial state
+Shape = tuple[int, ...]
+
+
+class Regression(NamedTuple):
+    """The observed steps of N networks, with the sizes of `Recursion`, in units of σ.
+
+    With z = sigmoid(H), a step's noise is ε = residual − reach · readout z, where
+
+        residual = (O′ − decay · O) / (spread · σ) − reach · (bias + lateral sigmoid(O))
+
+    is the same for every path. So a path needs only the terms of −½‖ε‖² that hold z, and its cost
+    does not grow with the number of features.
+    """
+
+    x: Tensor  # (any, batch, S + 1, O)
+    x_rows: Tensor  # (N,): which of those batches each network reads
+    bias: Tensor  # (N, H + O)
+    weight: Tensor  # (N, H + O, H + O): [[recurrent, sensing], [readout, lateral]]
+    inverse_dispersion: Tensor  # (N, O): 1 / σ
+    steps: Tensor  # (M*, S, 3): decay, 1 / spread, and reach = gain / spread; 0 in the padding
+
+
+class Residuals(NamedTuple):
+    residual: Tensor  # (M, S, O)
+    drive: Tensor  # (M, S, H): the hidden nodes' bias + sensing sigmoid(O)
+    evidence: Tensor  # (M, S, H): readoutᵀ residual
+    common: Tensor  # (M, S): the part of log w that all paths share
+
+
+class Products(NamedTuple):
+    """Eq. 11 on the paths' weighted means, with each sequence's gradient from upstream."""
+
+    sums: Tensor  # (N, H + O, 1 + H + O): Σ E[dI] (1, E[z], sigmoid(O))ᵀ
+    squares: Tensor  # (N, O): Σ E[ε]²
+    innovations: Tensor  # (N, batch · S, H + O): E[dI], eq. 13; no rows unless it was asked for
 
 
 class Recursion(NamedTuple):
@@ -33,7 +67,7 @@ class Recursion(NamedTuple):
 
     def each(self, rows: Tensor) -> Tensor:
         """M* rows as M."""
-        return rows[torch.arange(len(self.keys), device=rows.device) % len(rows)]
+        return repeated(rows, len(self.keys))
 
 
 class Rollout(NamedTuple):
@@ -83,3 +117,22 @@ class Filtered(NamedTuple):
 def by_sequence(matrices: Tensor, sequences: int) -> Tensor:
     """N networks' matrices, one for each of their M sequences."""
     return matrices.repeat_interleave(sequences // len(matrices), dim=0)
+
+
+def repeated(rows: Tensor, sequences: int) -> Tensor:
+    """M* rows as M."""
+    return rows.repeat(sequences // max(len(rows), 1), *[1] * (rows.ndim - 1))
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    """`torch.broadcast_shapes` without its half-second import of sympy."""
+    result = [1] * max(len(shape) for shape in shapes)
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            if size != 1 and result[axis] not in (1, size):
+                raise ValueError(
+                    "batch_shape, x, lengths and times do not broadcast: "
+                    + ", ".join(str(tuple(shape)) for shape in shapes if shape)
+                )
+            result[axis] = result[axis] if size == 1 else size
+    return tuple(result)

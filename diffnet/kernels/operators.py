@@ -1,13 +1,24 @@
-"""The kernels as torch operators, which choose their implementation by device."""
+"""Each kernel's choice of implementation. Those that are torch operators check their arguments."""
 
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from diffnet.kernels.arguments import Filtered, Filtering, Recursion, Rollout
+from diffnet.kernels.arguments import (
+    Filtered,
+    Filtering,
+    Products,
+    Recursion,
+    Regression,
+    Residuals,
+    Rollout,
+)
+from diffnet.kernels.checks import check_filtering, check_recursion, require
 from seqbatch.kernels import kernel_name
+from seqbatch.kernels.autograd import register_gradient
 
 
 def particle_filter(filtering: Filtering, threshold: float) -> Filtered:
@@ -27,10 +38,27 @@ def keyed_noise(seed: Tensor, keys: Tensor, first: int, steps: int, width: int) 
     return torch.ops.diffnet.noise.default(seed, keys, first, steps, width)
 
 
-def _backend(device: torch.device, suffix: str = "") -> Any:
-    """Imported on first use: Numba and Triton are slow to load, and Triton may be absent."""
-    module = {"numba": "cpu", "triton": "cuda", "torch": "plain"}[kernel_name(device)]
-    return import_module(f"diffnet.kernels.{module}{suffix}")
+def residuals(r: Regression, ratio: bool) -> Residuals:
+    """With `ratio`, `common` is eq. 4's μ·ΔO − ½‖μ‖² Δt, and otherwise −½‖residual‖²."""
+    return implementation("residuals", r.x.device, r.x, r.steps)(r, ratio)
+
+
+def products(
+    r: Regression, residual: Tensor, z: Tensor, inner: Tensor, upstream: Tensor, innovations: bool
+) -> Products:
+    """From E[z] and the hidden nodes' E[dI], each `(M, S, H)`, and `upstream`, `(M, 1, 1)`."""
+    run = implementation("products", r.x.device, residual)
+    return run(r, residual, z, inner, upstream.contiguous(), innovations)
+
+
+def implementation(name: str, device: torch.device, *inputs: Tensor) -> Any:
+    """The device's own function of this name. If it has none, or an input is empty, the plain one.
+
+    They are imported on first use: Numba and Triton are slow to load, and Triton may be absent.
+    """
+    own = {"numba": "cpu", "triton": "cuda", "torch": "plain"}[kernel_name(device)]
+    module = import_module(f"diffnet.kernels.{own if all(map(torch.numel, inputs)) else 'plain'}")
+    return getattr(module, name, None) or getattr(import_module("diffnet.kernels.plain"), name)
 
 
 def _allocate_rollout(*arguments: Any) -> Rollout:
@@ -49,12 +77,11 @@ def _allocate_rollout(*arguments: Any) -> Rollout:
 
 
 def _rollout(*arguments: Any) -> Rollout:
-    recursion = Recursion(*(tensor.contiguous() for tensor in arguments[:-2]))
+    r = Recursion(*(tensor.contiguous() for tensor in arguments[:-2]))
+    check_recursion(r, arguments[-2])
     out = _allocate_rollout(*arguments)
-    if recursion.drive.numel() and recursion.dispersion.numel():
-        _backend(recursion.drive.device).rollout(recursion, out)
-    else:  # no sequences, steps, hidden nodes or noise: not worth a kernel's special cases
-        import_module("diffnet.kernels.plain").rollout(recursion, out)
+    if len(r.keys):
+        implementation("run_rollout", r.drive.device, r.drive, r.dispersion)(r, out)
     return out
 
 
@@ -70,9 +97,11 @@ def _allocate_filtered(start: Tensor, push: Tensor, *_: Any) -> Filtered:
 
 
 def _filter(*arguments: Any) -> Filtered:
-    filtering = Filtering(*(tensor.contiguous() for tensor in arguments[:-1]))
+    f = Filtering(*(tensor.contiguous() for tensor in arguments[:-1]))
+    check_filtering(f)
     out = _allocate_filtered(*arguments)
-    _backend(filtering.push.device, "_filter").run(filtering, arguments[-1], out)
+    if len(f.push):
+        implementation("run_filter", f.push.device, f.push)(f, arguments[-1], out)
     return out
 
 
@@ -81,23 +110,37 @@ def _allocate_noise(seed: Tensor, keys: Tensor, first: int, steps: int, width: i
 
 
 def _noise(seed: Tensor, keys: Tensor, first: int, steps: int, width: int) -> Tensor:
+    require(keys, seed=(seed, ()), keys=(keys, (None,)))
     out = _allocate_noise(seed, keys, first, steps, width)
     if out.numel():
-        _backend(keys.device).noise(seed, keys.contiguous(), first, out)
+        implementation("fill_noise", keys.device)(seed, keys.contiguous(), first, out)
     return out
 
 
-def _define(name: str, inputs: Any, options: str, outputs: int, run: Any, allocate: Any) -> None:
-    tensors = ", ".join(f"Tensor {field}" for field in inputs)
-    _library.define(f"{name}({tensors}, {options}) -> ({', '.join(['Tensor'] * outputs)})")
+def arguments_of(*tuples: Any) -> str:
+    """The fields of named tuples, as the arguments in an operator's schema."""
+    fields = [field for each in tuples for field in each.__annotations__.items()]
+    return ", ".join(f"{_TYPES[kind]} {name}" for name, kind in fields)
+
+
+def define(
+    name: str, arguments: str, outputs: int, run: Any, allocate: Any, *gradient: Callable[..., Any]
+) -> None:
+    _library.define(f"{name}({arguments}) -> ({', '.join(['Tensor'] * outputs)})")
     _library.impl(name, run, "CompositeExplicitAutograd")
-    _library.impl(name, allocate, "Meta")
+    torch.library.register_fake(f"diffnet::{name}", allocate, lib=_library)
+    register_gradient(_library, name, *gradient)
 
 
+_TYPES = {Tensor: "Tensor", Tensor | None: "Tensor?", float | None: "float?"}
+_TYPES |= {kind: kind.__name__ for kind in (float, int, bool)}
 # `torch.library.custom_op` would load the whole compiler stack at import.
 _library = torch.library.Library("diffnet", "DEF")
-_define("rollout", Recursion._fields, "int paths, bool moments", 6, _rollout, _allocate_rollout)
-_define("filter", Filtering._fields, "float threshold", 5, _filter, _allocate_filtered)
-_define(
-    "noise", ["seed", "keys"], "int first, SymInt steps, SymInt width", 1, _noise, _allocate_noise
+define(
+    "rollout", f"{arguments_of(Recursion)}, int paths, bool moments", 6, _rollout, _allocate_rollout
 )
+define("filter", f"{arguments_of(Filtering)}, float threshold", 5, _filter, _allocate_filtered)
+define(
+    "noise", "Tensor seed, Tensor keys, int first, SymInt steps, SymInt width", 1, _noise,
+    _allocate_noise,
+)  # fmt: skip

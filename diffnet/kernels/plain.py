@@ -1,13 +1,48 @@
-"""The recursion as a plain torch loop: its definition, and the path for devices with no kernel."""
+"""The kernels in plain torch: their definition, and the path for devices that have none."""
 
 import math
 
 import torch
 from torch import Tensor
 
-from diffnet.kernels import Recursion, Rollout, keyed_noise
-from diffnet.kernels.arguments import by_sequence
+from diffnet.kernels import Recursion, Regression, Residuals, Rollout, keyed_noise, plain_filter
+from diffnet.kernels.arguments import Products, by_sequence, repeated
 from seqbatch import frame_mask
+
+run_filter = plain_filter.run
+
+
+def residuals(r: Regression, ratio: bool) -> Residuals:
+    x, hidden = r.x[r.x_rows], r.bias.shape[1] - r.x.shape[3]
+    before, after = x[:, :, :-1].flatten(1, 2), x[:, :, 1:].flatten(1, 2)
+    decay, inverse_spread, reach = _by_network(r, repeated(r.steps, len(x) * x.shape[1])).split(
+        1, 2
+    )
+    drift = torch.baddbmm(r.bias[:, None], before.sigmoid(), r.weight[..., hidden:].mT)
+    predicted = reach * drift[..., hidden:]
+    residual = (after - decay * before) * inverse_spread * r.inverse_dispersion[:, None] - predicted
+    common = predicted * (residual + predicted / 2) if ratio else -residual.square() / 2
+    evidence = residual @ r.weight[:, hidden:, :hidden]
+    fields = residual, drift[..., :hidden], evidence, common.sum(2)
+    return Residuals(*(f.unflatten(1, (x.shape[1], x.shape[2] - 1)).flatten(0, 1) for f in fields))
+
+
+def products(
+    r: Regression, residual: Tensor, z: Tensor, inner: Tensor, upstream: Tensor, _: bool
+) -> Products:
+    reach, hidden = repeated(r.steps, len(z))[..., 2:], z.shape[2]
+    rows = residual, z, inner, reach, upstream.expand_as(reach)
+    residual, z, inner, reach, up = (_by_network(r, tensor) for tensor in rows)
+    noise = residual - reach * z @ r.weight[:, hidden:, :hidden].mT
+    innovations = up * torch.cat([inner, reach * noise], 2)
+    activity = r.x[:, :, :-1].flatten(1, 2).sigmoid()[r.x_rows]
+    sums = innovations.mT @ torch.cat([torch.ones_like(reach), z, activity], 2)
+    return Products(sums, (up * noise.square()).sum(1), innovations)
+
+
+def _by_network(r: Regression, steps: Tensor) -> Tensor:
+    """`(M, S, any)` as `(N, batch · S, any)`."""
+    return steps.unflatten(0, (len(r.bias), r.x.shape[1])).flatten(1, 2)
 
 
 def draw_noise(r: Recursion, paths: int) -> Tensor:
@@ -51,10 +86,10 @@ def weigh_paths(r: Recursion, noise: Tensor) -> Rollout:
     )
 
 
-def rollout(r: Recursion, out: Rollout) -> None:
+def run_rollout(r: Recursion, out: Rollout) -> None:
     for target, value in zip(out, weigh_paths(r, draw_noise(r, out.weights.shape[1])), strict=True):
         target.copy_(value[: len(target)])
 
 
-def noise(seed: Tensor, keys: Tensor, first: int, out: Tensor) -> None:
+def fill_noise(seed: Tensor, keys: Tensor, first: int, out: Tensor) -> None:
     out.copy_(keyed_noise(seed.cpu(), keys.cpu(), first, *out.shape[1:]))

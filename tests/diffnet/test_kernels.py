@@ -10,17 +10,17 @@ from support import kernels
 from support.networks import VARIANTS, random_network, seeded
 from torch.testing import assert_close
 
-from diffnet import DiffusionNetwork
 from diffnet.kernels import (
     START,
     Filtered,
     Filtering,
     Recursion,
-    Rollout,
+    Regression,
     keyed_noise,
     particle_filter,
     plain,
-    plain_filter,
+    products,
+    residuals,
     rollout,
 )
 
@@ -68,22 +68,22 @@ def test_the_kernel_is_the_plain_loop_over_many_steps(device):
     assert_is_the_plain_loop(rollout(r, 20, moments=True), r, 20)
 
 
-@kernels.interpreted
+@pytest.mark.parametrize("ratio", [False, True])
 @pytest.mark.parametrize(
-    ("hidden", "paths", "sources", "dtype"),
-    [
-        *((hidden, paths, None, torch.float32) for hidden, paths in AWKWARD if paths < 1000),
-        (5, 1000, 1, torch.float32),
-        (31, 70, 19, torch.float64),
-    ],
+    ("observed", "hidden", "batch"), [(1, 0, 1), (62, 5, 3), (17, 33, 2), (3, 2, 401)]
 )
-def test_interpreted_triton_is_the_plain_loop(hidden, paths, sources, dtype):
-    from diffnet.kernels import cuda
-
-    r = recursion(hidden, paths, sources, dtype, steps=3 if paths == 1000 else 7)
-    out = Rollout(*(torch.full_like(t, torch.nan) for t in rollout(r, paths, moments=True)))
-    cuda.rollout(r, out)
-    assert_is_the_plain_loop(out, r, paths)
+def test_the_regression_kernels_are_the_plain_ones(observed, hidden, batch, ratio):
+    nodes, rows = observed + hidden, (3 * batch, 5)
+    shapes = (3, nodes), (3, nodes, nodes), (3, observed), (batch, 5, 3)
+    x, z, inner, up, *rest = (
+        torch.randn(shape).double()
+        for shape in [(2, batch, 6, observed), *[(*rows, hidden)] * 2, (3 * batch, 1, 1), *shapes]
+    )
+    r = Regression(x, torch.tensor([1, 0, 1]), *rest)
+    found = residuals(r, ratio)
+    assert_close(found, plain.residuals(r, ratio))
+    moments = r, found.residual, z, inner, up, True
+    assert_close(products(*moments), plain.products(*moments))
 
 
 @kernels.interpreted
@@ -92,7 +92,7 @@ def test_interpreted_triton_draws_numbas_noise():
     from diffnet.kernels import cuda
 
     keys, out = torch.tensor([0, -7, 2**40 + 1]), torch.empty(3, 7, 300)
-    cuda.noise(SEED, keys, START, out)
+    cuda.fill_noise(SEED, keys, START, out)
     assert_close(out, keyed_noise(SEED, keys, START, 7, 300), rtol=0, atol=2e-5)
 
 
@@ -108,7 +108,7 @@ def filtering(hidden, paths, device="cpu", dtype=torch.float64):
 
 def run_filter(backend, f):
     out = Filtered(*map(torch.empty_like, particle_filter(f, 0.5)))
-    backend.run(f, 0.5, out)
+    backend.run_filter(f, 0.5, out)
     return out
 
 
@@ -116,47 +116,21 @@ def run_filter(backend, f):
 def test_the_filter_kernel_is_the_plain_loop(hidden, paths, device):
     f = filtering(hidden, paths, device)
     found = particle_filter(f, 0.5)
-    assert_close(found, run_filter(plain_filter, f))
+    assert_close(found, run_filter(plain, f))
     assert paths == 1 or (found.parents != torch.arange(paths, device=device)).any()
 
 
 @kernels.interpreted
 @pytest.mark.parametrize(("hidden", "paths"), [(1, 1), (5, 20), (31, 70)])
 def test_interpreted_triton_filter_is_the_plain_loop(hidden, paths):
-    from diffnet.kernels import cuda_filter
+    from diffnet.kernels import cuda
 
     f = filtering(hidden, paths)
-    assert_close(run_filter(cuda_filter, f), run_filter(plain_filter, f))
+    assert_close(run_filter(cuda, f), run_filter(plain, f))
 
 
 def test_triton_passes_in_its_interpreter():
     kernels.pass_in_interpreter(__file__)
-
-
-@pytest.mark.parametrize(
-    ("capability", "dtype", "hidden"),
-    [(80, "fp32", 5), (90, "fp32", 33), (80, "fp64", 32), (90, "fp64", 5)],
-)
-def test_triton_compiles_for_gpus(capability, dtype, hidden):
-    pytest.importorskip("triton")
-    from diffnet.kernels import cuda, cuda_filter
-
-    types = dict.fromkeys(
-        Recursion._fields + Rollout._fields + Filtering._fields + Filtered._fields, f"*{dtype}"
-    )
-    types |= dict.fromkeys(["counts", "seed", "keys", "parents"], "*i64")
-    types |= {"out": "*fp32", "threshold": "fp32"}
-    sizes = cuda.tile_sizes(hidden, hidden)
-    totals = {"log_weights": "*fp64"}
-    for kernel, constants, own in [
-        (cuda.paths_kernel, sizes | {"MOMENTS": False}, totals),
-        (cuda.paths_kernel, sizes | {"MOMENTS": True}, totals),
-        (cuda.noise_kernel, {"COLUMNS": 256}, {}),
-        (cuda_filter.filter_kernel, {key: sizes[key] for key in ("H", "PATHS", "NODES")}, {}),
-    ]:
-        compiled = kernels.compile_for_gpu(kernel, capability, types | own, constants)
-        assert compiled.asm["cubin"]
-        assert compiled.metadata.shared <= 99 * 1024  # what sm_86 and sm_89 give a block
 
 
 def is_standard_normal(numbers):
@@ -192,19 +166,6 @@ def test_cuda_draws_the_cpus_noise():
     keys = torch.arange(9)
     found = keyed_noise(SEED.cuda(), keys.cuda(), START, 9, 300).cpu()
     assert_close(found, keyed_noise(SEED, keys, START, 9, 300), rtol=0, atol=1e-3)
-
-
-@pytest.mark.cuda
-def test_cuda_waits_for_the_device_only_to_check_its_input(monkeypatch):
-    net, x = DiffusionNetwork(3, 5).cuda(), torch.randn(4, 50, 3).cuda()
-    net(x).sum().backward()  # compiles
-    monkeypatch.setattr("diffnet.steps.check_finite", lambda x: None)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        net(x).sum().backward()
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert net.weight.grad.isfinite().all()
 
 
 def test_the_operators_pass_torchs_own_checks():

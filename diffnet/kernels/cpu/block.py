@@ -2,10 +2,8 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from seqbatch.kernels.elementary import exp
-from seqbatch.kernels.lanewise import broadcast, full_like, load_first, store_first
+from diffnet.kernels.cpu.arithmetic import add_product, sigmoid, two_products
+from seqbatch.kernels.lanewise import full_like, load_first, store_first
 from seqbatch.kernels.simd import LANES, ROWS, load, product, store, zero_like
 from seqbatch.kernels.threads import borrowing_kernel, inline
 
@@ -67,8 +65,9 @@ def run_block(
             _copy(drive, t, inputs, 0, copy)
             _copy(evidence, t, inputs, 1, copy)
         z, noise = block.z[t], block.noise[t]
-        for i in range(rows * width):
-            z.flat[i] = _sigmoid(state.flat[i])
+        for row in range(rows):
+            for j in range(0, width, LANES):
+                store(z, (row, j), sigmoid(load(state, (row, j))))
         for j in range(0, width, LANES):
             for row in range(0, rows, ROWS):
                 _step(matrices, table[t], inputs, z, noise, state, terms, row, j)
@@ -90,22 +89,23 @@ def _step(
     """The two lines of `Recursion`, for `ROWS` rows from `first` and `LANES` nodes from `j`."""
     decay, gain, spread, reach = step[0], step[1], step[2], step[3]
     drive, evidence = load(inputs, (0, j)), load(inputs, (1, j))
-    bent, pulled = _two_products(z, matrices.curvature, first, matrices.recurrent, first, j)
+    curved, recurrent = two_products(z, matrices.curvature, first, matrices.recurrent, first, j)
     if len(matrices.diagonal):
         scale = load(matrices.diagonal, (0, j))
-        shaken = (
+        shocks = (
             scale * load(noise, (first, j)),
             scale * load(noise, (first + 1, j)),
             scale * load(noise, (first + 2, j)),
             scale * load(noise, (first + 3, j)),
         )
     else:
-        shaken = product(noise, matrices.dispersion, first, j, len(matrices.dispersion))
+        shocks = product(noise, matrices.dispersion, first, j, len(matrices.dispersion))
     for row in range(ROWS):
         at = first + row, j
-        store(terms, at, load(terms, at) + reach * load(z, at) * (evidence - reach / 2 * bent[row]))
-        moved = decay * load(state, at) + gain * (drive + pulled[row])
-        store(state, at, moved + spread * shaken[row])
+        slope = evidence - reach / 2 * curved[row]
+        store(terms, at, load(terms, at) + reach * load(z, at) * slope)
+        moved = decay * load(state, at) + gain * (drive + recurrent[row])
+        store(state, at, moved + spread * shocks[row])
 
 
 @borrowing_kernel
@@ -133,8 +133,8 @@ def add_moments(block: Any, sums: Any, shrink: float, weights: Any, table: Any) 
                 push,
             )
         z = block.z_rows[first * rows : last * rows]
-        _add_outer(sums.activity_square, block.weighted_z.T, z, block.pack * block.hidden)
-        _add_outer(sums.noise_activity, block.weighted_noise.T, z, block.pack * block.sources)
+        add_product(sums.activity_square, block.weighted_z.T, z, block.pack * block.hidden)
+        add_product(sums.noise_activity, block.weighted_noise.T, z, block.pack * block.sources)
 
 
 @inline
@@ -171,46 +171,8 @@ def _weigh(
 
 
 @inline
-def _add_outer(out: Any, left: Any, right: Any, rows: int) -> None:
-    for j in range(0, out.shape[1], LANES):
-        for i in range(0, rows, 2 * ROWS):
-            upper, lower = _two_products(left, right, i, right, i + ROWS, j)
-            for row in range(ROWS):
-                above, below = (i + row, j), (i + ROWS + row, j)
-                store(out, above, load(out, above) + upper[row])
-                store(out, below, load(out, below) + lower[row])
-
-
-@inline
 def _scale(matrix: Any, factor: float) -> None:
     for i in range(matrix.shape[0]):
         for j in range(0, matrix.shape[1], LANES):
             # Not 0 × the old value, which may be an infinity left by another sequence.
             store(matrix, (i, j), factor * load(matrix, (i, j)) if factor else zero_like(matrix))
-
-
-@inline
-def _sigmoid(x: Any) -> Any:
-    one, floor = np.float32(1), np.float32(-40)  # below it lie only slow subnormal products
-    return one / (one + exp(-(floor if x < floor else x)))
-
-
-@inline
-def _two_products(a: Any, b: Any, row: int, c: Any, other_row: int, column: int) -> Any:
-    """Two of `product`, with b and with c, in one loop whose eight sums hide each other's delay."""
-    zero = zero_like(b)
-    ab = ac = zero, zero, zero, zero
-    for k in range(len(b)):
-        ab = _add_column(ab, a, row, k, load(b, (k, column)))
-        ac = _add_column(ac, a, other_row, k, load(c, (k, column)))
-    return ab, ac
-
-
-@inline
-def _add_column(total: Any, a: Any, row: int, k: int, lanes: Any) -> Any:
-    return (
-        total[0] + broadcast(a, (row, k)) * lanes,
-        total[1] + broadcast(a, (row + 1, k)) * lanes,
-        total[2] + broadcast(a, (row + 2, k)) * lanes,
-        total[3] + broadcast(a, (row + 3, k)) * lanes,
-    )

@@ -7,14 +7,16 @@ from triton.language import tensor
 
 from diffnet.kernels import plain_filter
 from diffnet.kernels.arguments import Filtered, Filtering
-from diffnet.kernels.cuda import MAX_NODES, exact_dot, tile_size
+from diffnet.kernels.cuda.tiles import exact_dot, tile_size
 
 _MAX_PATHS = 128  # resampling compares every pair of paths
+# Beyond these, the matrices outgrow a program's shared memory.
+_MAX_NODES = {torch.float32: 64, torch.float64: 32}
 
 
-def run(f: Filtering, threshold: float, out: Filtered) -> None:
+def run_filter(f: Filtering, threshold: float, out: Filtered) -> None:
     sequences, length, paths, hidden = f.push.shape
-    if paths > _MAX_PATHS or hidden > MAX_NODES[f.push.dtype]:
+    if paths > _MAX_PATHS or hidden > _MAX_NODES[f.push.dtype]:
         return plain_filter.run(f, threshold, out)
     with torch.cuda.device_of(f.push):
         filter_kernel[(sequences,)](
@@ -37,8 +39,8 @@ def filter_kernel(
     is_path, is_node = p < paths, i < H
     tile, in_tile = p[:, None] * H + i[None, :], is_path[:, None] & is_node[None, :]
     transposed = m // group * H * H + i[:, None] + i[None, :] * H
-    pull = tl.load(recurrent + transposed, is_node[:, None] & is_node[None, :], 0.0)
-    bend = tl.load(curvature + transposed, is_node[:, None] & is_node[None, :], 0.0)
+    recurrent_tile = tl.load(recurrent + transposed, is_node[:, None] & is_node[None, :], 0.0)
+    curvature_tile = tl.load(curvature + transposed, is_node[:, None] & is_node[None, :], 0.0)
     count, frame = tl.load(counts + m), m * (length + 1)
 
     even = tl.where(is_path, -tl.log(paths.to(tl.float64)), float("-inf"))
@@ -51,7 +53,7 @@ def filter_kernel(
         decay, gain, reach = tl.load(table), tl.load(table + 1), tl.load(table + 3)
         z = tl.sigmoid(h)
         slope = tl.load(evidence + row * H + i, is_node, 0.0)[None, :]
-        slope -= reach * reach / 2 * exact_dot(z, bend)
+        slope -= reach * reach / 2 * exact_dot(z, curvature_tile)
         terms = z * slope + h * tl.load(tilt + row * H + i, is_node, 0.0)[None, :]
         score += tl.where(live, tl.sum(terms, 1), 0.0).to(tl.float64)
         peak = tl.max(score)
@@ -60,7 +62,7 @@ def filter_kernel(
 
         weights = tl.exp(score)
         due = live & (tl.sum(weights * weights) * threshold * paths > 1)
-        h_moved, parent = decay * h + gain * exact_dot(z, pull), p
+        h_moved, parent = decay * h + gain * exact_dot(z, recurrent_tile), p
         if due:
             marks = (p + tl.load(offsets + row).to(tl.float64)) / paths
             passed = tl.cumsum(weights, 0)[None, :] < marks[:, None]

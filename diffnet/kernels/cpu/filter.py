@@ -10,7 +10,7 @@ from seqbatch.kernels.elementary import exp
 from seqbatch.kernels.threads import borrowing_kernel, kernel, run_in_chunks
 
 
-def run(f: Filtering, threshold: float, out: Filtered) -> None:
+def run_filter(f: Filtering, threshold: float, out: Filtered) -> None:
     arrays = [tensor.numpy(force=True) for tensor in (*f, *out)]
     work = f.push.numel() * (8 * f.push.shape[3] + 100)
     run_in_chunks(_filter, len(f.push), work, threshold, *arrays)
@@ -74,10 +74,11 @@ def _weigh(
             h[i, p] *= decay
             slope[i, p] = evidence[i]
         for j in range(hidden):
-            pull, bend = gain * recurrent[i, j], reach * reach * curvature[i, j] / (one + one)
+            feedback = gain * recurrent[i, j]
+            penalty = reach * reach * curvature[i, j] / (one + one)
             for p in range(paths):
-                h[i, p] += pull * z[j, p]
-                slope[i, p] -= bend * z[j, p]
+                h[i, p] += feedback * z[j, p]
+                slope[i, p] -= penalty * z[j, p]
         for p in range(paths):
             scores[p] += z[i, p] * slope[i, p]
 

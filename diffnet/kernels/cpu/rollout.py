@@ -9,10 +9,11 @@ import math
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
-from diffnet.kernels import Recursion, Rollout, cpu_noise
-from diffnet.kernels.cpu_block import STEPS_A_PRODUCT, Block, Matrices, Sums, add_moments, run_block
+from diffnet.kernels.arguments import Recursion, Rollout
+from diffnet.kernels.cpu.arithmetic import zeros
+from diffnet.kernels.cpu.block import STEPS_A_PRODUCT, Block, Matrices, Sums, add_moments, run_block
+from diffnet.kernels.cpu.noise import four_steps
 from seqbatch.kernels.lanewise import store_first
 from seqbatch.kernels.simd import LANES, ROWS, load, round_up
 from seqbatch.kernels.threads import borrowing_kernel, inline, kernel, run_in_chunks
@@ -21,15 +22,10 @@ _BLOCK_ROWS = 32
 _BLOCK_NUMBERS = 1 << 22  # long sequences take smaller blocks
 
 
-def rollout(r: Recursion, out: Rollout) -> None:
+def run_rollout(r: Recursion, out: Rollout) -> None:
     work = r.drive.numel() * out.weights.shape[1] * (4 * r.drive.shape[2] + 100)
     arrays = [tensor.numpy(force=True) for tensor in (*r, *out)]
     run_in_chunks(_rollout, r.keys.shape[0], work, *arrays)
-
-
-def noise(seed: Tensor, keys: Tensor, first: int, out: Tensor) -> None:
-    arguments = int(seed), keys.numpy(), first, out.numpy()
-    run_in_chunks(cpu_noise.fill, len(keys), 100 * out.numel(), *arguments)
 
 
 @kernel
@@ -51,11 +47,11 @@ def _rollout(
         if m == begin or m % group == 0:
             _pack(recurrent[m // group], block.pack, matrices.recurrent)
             _pack(curvature[m // group], block.pack, matrices.curvature)
-        table = steps[m % len(steps), : counts[m % len(counts)]]
+        table = steps[m % len(steps), : max(counts[m % len(counts)], 0)]
         peak, total = -np.inf, 0.0
         for first in range(0, paths, size):
             for t in range(0, len(table) - 1, 4):
-                cpu_noise.four_steps(block.draws, t, seed[()], keys[m], t // 4, first * sources)
+                four_steps(block.draws, t, seed[()], keys[m], t // 4, first * sources)
             run_block(block, matrices, start[m % len(start)], first, drive[m], evidence[m], table)
 
             # Weights are relative to the best path so far, so earlier sums shrink when it changes.
@@ -91,34 +87,25 @@ def _allocate(drive: Any, dispersion: Any, paths: int, moments: bool) -> Any:
     rows = round_up(max(1, min((paths + pack - 1) // pack, _BLOCK_ROWS, fitting)), ROWS)
     # Whole lanes are read from the last row of a step's draws on, so they need room after it.
     columns = round_up((rows - 1) * pack * sources + noise_width, LANES)
-    draws = _zeros(1, round_up(length + 1, 4), columns, drive)[0]
+    draws = zeros(1, round_up(length + 1, 4), columns, drive)[0]
     strides = draws.strides[0], pack * sources * drive.itemsize, drive.itemsize
-    z = _zeros(length, rows, width, drive)
+    z = zeros(length, rows, width, drive)
     block = Block(
         pack, hidden, sources, draws,
         np.lib.stride_tricks.as_strided(draws, (length, rows, pack * sources), strides),
-        z, z.reshape(length * rows, width), _zeros(1, STEPS_A_PRODUCT * rows, width, drive)[0],
-        _zeros(1, STEPS_A_PRODUCT * rows, noise_width, drive)[0], _zeros(2, rows, width, drive),
-        _zeros(1, rows, noise_width, drive)[0], _zeros(1, 2, width, drive)[0],
+        z, z.reshape(length * rows, width), zeros(1, STEPS_A_PRODUCT * rows, width, drive)[0],
+        zeros(1, STEPS_A_PRODUCT * rows, noise_width, drive)[0], zeros(2, rows, width, drive),
+        zeros(1, rows, noise_width, drive)[0], zeros(1, 2, width, drive)[0],
         np.empty(rows * pack),
     )  # fmt: skip
     kept = length if moments else 0
     sums = Sums(
-        _zeros(1, kept, width, drive)[0], _zeros(1, width, width, drive)[0],
-        _zeros(1, kept, noise_width, drive)[0], _zeros(1, noise_width, width, drive)[0],
+        zeros(1, kept, width, drive)[0], zeros(1, width, width, drive)[0],
+        zeros(1, kept, noise_width, drive)[0], zeros(1, noise_width, width, drive)[0],
     )  # fmt: skip
-    square, mixing = _zeros(2, pack * hidden, width, drive), _zeros(1, pack * sources, width, drive)
-    diagonal = _zeros(1, int(_is_diagonal(dispersion)), width, drive)
+    square, mixing = zeros(2, pack * hidden, width, drive), zeros(1, pack * sources, width, drive)
+    diagonal = zeros(1, int(_is_diagonal(dispersion)), width, drive)
     return block, Matrices(square[0], square[1], mixing[0], diagonal[0]), sums
-
-
-@kernel
-def _zeros(count: int, rows: int, columns: int, like: Any) -> Any:
-    """Matrices that start on a cache line: lanes that straddle two take twice as long to load."""
-    size = count * rows * columns
-    flat = np.zeros(size + 2 * LANES, like.dtype)  # and room to read whole lanes at the end
-    skip = -np.intp(flat.ctypes.data) % 64 // like.itemsize
-    return flat[skip : skip + size].reshape(count, rows, columns)
 
 
 @borrowing_kernel

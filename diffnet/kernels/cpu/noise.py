@@ -12,9 +12,10 @@ from numpy import float32 as f32
 from numpy import int32 as i32
 from numpy import uint32 as u32
 from numpy import uint64 as u64
+from torch import Tensor
 
 from seqbatch.kernels.elementary import log, polynomial
-from seqbatch.kernels.threads import borrowing_kernel, inline, kernel
+from seqbatch.kernels.threads import borrowing_kernel, inline, kernel, run_in_chunks
 
 _SINE = tuple(f32((-1) ** k / math.factorial(2 * k + 1)) for k in range(5, -1, -1))
 _COSINE = tuple(f32((-1) ** k / math.factorial(2 * k)) for k in range(6, -1, -1))
@@ -50,8 +51,13 @@ def four_steps(out: Any, row: int, seed: int, key: int, quarter: int, column: in
         third[i], fourth[i] = box_muller(c, d)
 
 
+def fill_noise(seed: Tensor, keys: Tensor, first: int, out: Tensor) -> None:
+    arguments = int(seed), keys.numpy(), first, out.numpy()
+    run_in_chunks(_fill, len(keys), 100 * out.numel(), *arguments)
+
+
 @kernel
-def fill(begin: int, end: int, seed: int, keys: Any, first: int, out: Any) -> None:
+def _fill(begin: int, end: int, seed: int, keys: Any, first: int, out: Any) -> None:
     rows = np.empty((4, out.shape[2]), out.dtype)
     for m in range(begin, end):
         for t in range(out.shape[1]):

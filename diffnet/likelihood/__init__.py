@@ -1,0 +1,103 @@
+"""The likelihood of observed sequences, eq. 8, and its gradient, eq. 15, as one torch operator.
+
+`diffnet.equations` has their literal form. Here `stages` computes them on any device, and `cuda`
+in a few Triton kernels.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from diffnet.dynamics import Dynamics
+from diffnet.initial import LearnedStart
+from diffnet.likelihood.operands import Estimate, Operands, Options
+from diffnet.likelihood.operator import estimate
+from diffnet.noise import Draw, draw_seed
+from diffnet.steps import as_tensors, moved
+from seqbatch.checks import may_wait
+
+_RATIO_AND_DISPERSION = (
+    "log_likelihood is a ratio to a driftless network, which grows without bound as the "
+    "dispersion falls: learn the dispersion from log_prob"
+)
+_LOW_RANK = (
+    "eq. 15 gives no gradient for observations that drive hidden nodes whose dispersion has low "
+    "rank: detach x, or leave weight[:hidden, hidden:] at zero"
+)
+
+
+def log_density(
+    net: Dynamics, x: Tensor, lengths: Tensor | None, times: Tensor | None, draw: Draw
+) -> Tensor:
+    """Eq. 8 with w as the Gaussian density of the steps, and of a learned first frame."""
+    return checked_estimate(net, *operands_of(net, x, lengths, times, draw)).value
+
+
+def checked_estimate(net: Dynamics, o: Operands, options: Options) -> Estimate:
+    """The operator gives NaN for a malformed sequence, so that one wait checks all the input."""
+    result = estimate(o, options)
+    if may_wait(result.value) and result.value.detach().cpu().isnan().any():
+        net.sequences(o.x, o.lengths, o.times)
+        if options.undriven and o.weight[..., : net.hidden, net.hidden :].any():
+            raise ValueError(_LOW_RANK)
+    return result
+
+
+def operands_of(
+    net: Dynamics, x: Tensor, lengths: Tensor | None, times: Tensor | None, draw: Draw,
+    ratio: bool = False,
+) -> tuple[Operands, Options]:  # fmt: skip
+    """With `ratio`, w is eq. 9. Only shapes are checked here."""
+    x, lengths, times = as_tensors(net.cast(x), lengths, times)
+    start, first, log_dispersion = net.hidden_start, net.observed_start, net.log_dispersion
+    if ratio and log_dispersion.requires_grad:
+        log_dispersion = _RefuseGradient.apply(log_dispersion, _RATIO_AND_DISPERSION)
+    if times is not None and times.requires_grad:
+        times = _RefuseGradient.apply(times, "eq. 15 gives no gradient for times: detach them")
+    learned, scored = isinstance(start, LearnedStart), isinstance(first, LearnedStart) and not ratio
+    o = Operands(
+        x=x.contiguous(),
+        bias=net.bias,
+        weight=net.weight,
+        log_dispersion=log_dispersion,
+        hidden_mean=start.mean,
+        hidden_log_scale=getattr(start, "log_scale", None),
+        coupling=getattr(start, "coupling", None),
+        observed_mean=first.mean if scored else None,
+        observed_log_scale=getattr(first, "log_scale", None) if scored else None,
+        hidden_spread=None if learned else getattr(start, "spread", None),
+        hidden_dispersion=net.hidden_dispersion,
+        hidden_whitening=net.hidden_whitening,
+        lengths=lengths,
+        times=times,
+        keys=None if draw.keys is None else moved(torch.atleast_1d(draw.keys), x.device),
+        seed=draw_seed(draw.generator, x.device),
+    )
+    tracked = torch.is_grad_enabled()
+    return o, Options(
+        dt=float(net.dt),
+        leak=float(net.leak),
+        hidden_leak=float(net.hidden_leak),
+        paths=draw.paths,
+        lateral=net.lateral,
+        diagonal=net.noise_type == "diagonal",
+        ratio=ratio,
+        undriven=tracked and x.requires_grad and not net.learns_hidden_drift,
+        threshold=None if draw.resampling is None else draw.resampling.threshold,
+        guided=draw.resampling is not None and draw.resampling.guided,
+        save=tracked and any(t is not None and t.requires_grad for t in o),
+    )
+
+
+class _RefuseGradient(torch.autograd.Function):
+    """Passes a tensor on, and raises an error only if its own gradient is asked for."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: Tensor, reason: str) -> Tensor:
+        ctx.reason = reason
+        return tensor.view_as(tensor)
+
+    @staticmethod
+    def backward(ctx: Any, _: Tensor) -> Tensor:
+        raise RuntimeError(ctx.reason)

@@ -1,0 +1,2 @@
+def supports(o, options):
+    return False

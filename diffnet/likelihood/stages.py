@@ -1,0 +1,166 @@
+"""Eqs. 8 and 15 on any device: a regression on the frames, then a recursion over the paths."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from diffnet.kernels import Recursion, Regression, Residuals, products, residuals, rollout
+from diffnet.kernels.arguments import Shape, repeated
+from diffnet.likelihood import start
+from diffnet.likelihood.operands import Estimate, Gradient, Operands, Options, shape_of
+from diffnet.noise import Resampling, keys_for
+from diffnet.particles.fused import filtered_rollout
+from diffnet.steps import Sequences, integrate, padded
+
+
+def estimate(o: Operands, options: Options) -> Estimate:
+    data, shape = padded(o.x, o.lengths, o.times, options.dt), shape_of(o)
+    recursion, found = recursion_of(o, options, data)
+    if options.threshold is None or not recursion.drive.numel():
+        result = rollout(recursion, options.paths, options.save)
+    else:
+        resampling = Resampling(options.threshold, options.guided)
+        result = filtered_rollout(recursion, options.paths, resampling, options.save)
+    value = (found.common.sum(1) + result.log_mean_weight).view(shape)
+    value += _constants(o, options, data) + start.log_prob(o, data)
+    sound = value.isfinite() & data.well_formed()
+    if options.undriven:
+        sound &= ~o.weight[..., : len(o.hidden_dispersion), -o.x.shape[-1] :].any()
+    weights, *saved = (t.contiguous() for t in (result.weights, found.residual, *result[2:]))
+    return Estimate(value.where(sound, torch.nan), weights, saved)
+
+
+def saved_shapes(o: Operands, shape: Shape) -> list[Shape]:
+    (hidden, sources), (frames, observed) = o.hidden_dispersion.shape, o.x.shape[-2:]
+    steps = frames - 1
+    own = (steps, observed), (steps, hidden), (hidden, hidden), (steps, sources), (sources, hidden)
+    return [(math.prod(shape), *sizes) for sizes in own]
+
+
+def recursion_of(o: Operands, options: Options, data: Sequences) -> tuple[Recursion, Residuals]:
+    shape, hidden = shape_of(o), len(o.hidden_dispersion)
+    regression = _regression_of(o, options, data, shape)
+    found, readout = residuals(regression, options.ratio), regression.weight[:, hidden:, :hidden]
+    step, inner = (integrate(data.intervals, leak) for leak in (options.leak, options.hidden_leak))
+    recursion = Recursion(
+        start.states(o, options.paths, data, shape),
+        found.drive,
+        found.evidence,
+        regression.weight[:, :hidden, :hidden],
+        readout.mT @ readout,
+        o.hidden_dispersion,
+        _rows(torch.cat([*inner, step.gain / step.spread], -1), shape, 2),
+        _rows(data.counts(), shape, 0),
+        o.seed,
+        keys_for(o.keys, shape, o.x.device),
+    )
+    return recursion, found
+
+
+def gradient(
+    o: Operands, options: Options, upstream: Tensor, of_x: bool, weights: Tensor,
+    saved: Sequence[Tensor],
+) -> Gradient:  # fmt: skip
+    """By eq. 11, ∇ log L sums each step's innovation dI times 1 for b, and sigmoid(X) for W.
+
+    So eq. 15 needs only weighted moments of the paths, which were never stored.
+    """
+    residual, z, z_square, noise, noise_z = saved
+    data, shape, hidden = padded(o.x, o.lengths, o.times, options.dt), upstream.shape, z.shape[2]
+    r, up = _regression_of(o, options, data, shape), upstream.reshape(-1, 1, 1)
+
+    def by_network(tensor: Tensor) -> Tensor:
+        return tensor.unflatten(0, (len(r.bias), shape[-1]))
+
+    sums, squares, innovations = products(r, residual, z, noise @ o.hidden_whitening, up, of_x)
+    # Those are products of means. Where both factors vary over the paths, add their covariance.
+    activity = z * (up * repeated(r.steps[..., 2:], len(up)).square())
+    z_square = by_network(up * z_square).sum(1)
+    covariance = z_square - by_network(activity).flatten(1, 2).mT @ by_network(z).flatten(1, 2)
+    readout = r.weight[:, hidden:, :hidden]
+    squares += (readout * (scatter := readout @ covariance)).sum(-1)
+    of_bias, of_weight = sums[..., 0], sums[..., 1:]
+    of_weight[:, hidden:, :hidden] -= scatter
+    of_weight[:, :hidden, :hidden] = o.hidden_whitening.mT @ by_network(up * noise_z).sum(1)
+    sums[:, hidden:] *= r.inverse_dispersion[..., None]
+    if not options.lateral:
+        of_weight[:, hidden:, hidden:] = 0
+    of_dispersion = squares - (upstream * data.counts()).sum(-1).view(-1, 1)
+
+    fields = [
+        field.view(shape[:-1] + field.shape[1:]).sum_to_size(o.bias.shape[:-1] + field.shape[1:])
+        for field in (of_bias, of_weight, of_dispersion, squares, z_square)
+    ]
+    of_start, of_first = start.gradient(o, data, upstream, weights)
+    of_frames = o.x.new_empty(0)
+    if of_x:
+        of_frames = _frame_gradient(o, options, data, r, innovations, upstream)
+        of_frames[..., :1, :] += of_first.sum_to_size(of_frames[..., :1, :].shape)
+    return Gradient(torch.cat([f.flatten() for f in fields + of_start]), of_frames, activity)
+
+
+def _frame_gradient(
+    o: Operands, options: Options, data: Sequences, r: Regression, innovations: Tensor,
+    upstream: Tensor,
+) -> Tensor:  # fmt: skip
+    """A frame ends one step, begins the next, and drives that one through its sigmoid."""
+    (frames, observed), step = o.x.shape[-2:], integrate(data.intervals, options.leak)
+    shape, scale = (*upstream.shape, frames - 1, observed), (-o.log_dispersion).exp()
+    scale, activity = scale[..., None, None, :], data.x[..., :-1, :].sigmoid()
+    of_activity = innovations @ r.weight[..., -observed:]
+    of_after = innovations[..., -observed:].view(shape) * (-scale / step.gain)
+    of_before = of_activity.view(shape).mul_(activity * (1 - activity))
+    of_before.addcmul_(of_after, step.decay, value=-1)
+    if options.ratio:  # the reference network's own steps
+        moves = data.masked(data.x.diff(dim=-2) / data.intervals)
+        reference = moves * (upstream[..., None, None] * scale.square())
+        of_after, of_before = of_after + reference, of_before - reference
+    result = torch.zeros_like(o.x)
+    result[..., 1:, :] = of_after.sum_to_size(result[..., 1:, :].shape)
+    result[..., :-1, :] += of_before.sum_to_size(result[..., 1:, :].shape)
+    return result
+
+
+def _regression_of(o: Operands, options: Options, data: Sequences, shape: Shape) -> Regression:
+    hidden, leading, own = len(o.hidden_dispersion), shape[:-1], data.x.shape[:-3]
+    step, scale = integrate(data.intervals, options.leak), (-o.log_dispersion).exp()
+    units = torch.nn.functional.pad(scale, (hidden, 0), value=1.0)
+    weight = o.weight * units[..., None]
+    if not options.lateral:
+        weight[..., hidden:, hidden:] = 0
+    steps = data.masked(torch.cat([step.decay, 1 / step.spread, step.gain / step.spread], -1))
+    return Regression(
+        _flat(data.x, own, 3),
+        _flat(torch.arange(math.prod(own), device=o.x.device).view(own), leading, 0),
+        _flat(o.bias * units, leading, 1),
+        _flat(weight, leading, 2),
+        _flat(scale, leading, 1),
+        _rows(steps, shape, 2),
+    )
+
+
+def _constants(o: Operands, options: Options, data: Sequences) -> Tensor | int:
+    """The terms of log w that hold no ε."""
+    step, log_sigma = integrate(data.intervals, options.leak), o.log_dispersion[..., None, None, :]
+    if not options.ratio:
+        log_spread = (step.spread * math.sqrt(math.tau)).log()
+        return -data.total(log_sigma.sum(-1, keepdim=True) + o.x.shape[-1] * log_spread)
+    if not options.leak:
+        return 0
+    # The leak is part of the drift, so the reference network has none.
+    before, after, root = data.x[..., :-1, :], data.x[..., 1:, :], data.intervals.sqrt()
+    squares = ((after - before) / root) ** 2 - ((after - step.decay * before) / step.spread) ** 2
+    return data.total(squares / (2 * log_sigma).exp() / 2 + (root / step.spread).log())
+
+
+def _flat(tensor: Tensor, shape: Shape, own: int) -> Tensor:
+    """One row for each index of `shape`. The last `own` dimensions are a row's."""
+    rest = tensor.shape[tensor.ndim - own :]
+    return tensor.expand((*shape, *rest)).reshape(math.prod(shape), *rest).contiguous()
+
+
+def _rows(tensor: Tensor, shape: Shape, own: int) -> Tensor:
+    """One row a sequence, or fewer rows that repeat."""
+    return tensor if tensor.ndim == own + 1 else _flat(tensor, shape, own)
