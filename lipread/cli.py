@@ -7,9 +7,11 @@ from importlib import import_module
 from lipread.errors import InputError, one_line
 
 COMMANDS = {
+    "app": "teach phrases at the camera, and have them spoken when you mouth them",
     "train": "train a recogniser, and test it on clips that it has not seen",
     "evaluate": "score a run again, on its own test clips or on others, or compare two runs",
     "predict": "read the words in new clips",
+    "listen": "read words as they are said, from a camera, a pipe or a long file",
     "track": "find the lips in a video",
     "train-lips": "train the tracker's lip model",
 }

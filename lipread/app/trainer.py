@@ -1,0 +1,141 @@
+"""Keeps the model, and the page's list of phrases, in step with the takes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import suppress
+from functools import lru_cache
+from threading import Event, Lock
+from typing import Any, Self
+
+from lipread.app.outlook import cross_validated
+from lipread.app.takes import Takes
+from lipread.corpora import Clip
+from lipread.errors import InputError, one_line
+from lipread.experiment.defaults import settings_for
+from lipread.features import FeatureCache, Features, Take, build_features
+from lipread.prediction.fitting import fit_model
+from lipread.prediction.model import Model
+from lipread.prediction.model_file import NAME, read_model, write_model
+
+REGION = "steadied"  # a camera shows a face
+
+
+class _Cache(FeatureCache):
+    """Fitting reads the takes again and again, so here is where it can be cancelled."""
+
+    cancelled: Event
+
+    def takes(self, features: Features, clips: Iterable[Clip]) -> Iterator[Take]:
+        for take in super().takes(features, clips):
+            if self.cancelled.is_set():
+                raise CancelledError
+            yield take
+
+
+class Trainer:
+    """Learns on a thread of its own. `model` and `library` are replaced, never changed."""
+
+    def __init__(self, takes: Takes) -> None:
+        self.takes, self.path = takes, takes.folder / NAME
+        self.cache_folder = takes.folder / ".cache"
+        if self.path.exists() and not self.cache_folder.exists():
+            raise InputError(f"{self.path}: the app would replace this model; move it away first")
+        self.cache_folder.mkdir(exist_ok=True)
+        self.cache, self.thread, self.lock = (
+            _Cache(self.cache_folder),
+            ThreadPoolExecutor(1),
+            Lock(),
+        )
+        self.cancelled = Event()  # of the latest update
+        self.model: Model | None = None
+        with suppress(InputError):  # missing or damaged, and soon made again
+            self.model = read_model(self.path)
+        self.library: dict[str, Any] = {}  # page/server.js gives its fields
+        self.update()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancelled.set()
+        self.thread.shutdown(cancel_futures=True)
+
+    def update(self) -> None:
+        """Call it when the takes have changed. It abandons any earlier update, and returns."""
+        kept, deleted = self.takes.kept(), self.takes.deleted()
+        with self.lock:
+            self.cancelled.set()
+            self.cancelled = cancelled = Event()
+            self.library = {
+                "phrases": _phrases(kept, {}),
+                "deleted": _phrases(deleted, {}),
+                "state": "learning",
+                "ready": self.model is not None,
+                **{"problem": None, "expected": None, "alike": []},
+            }
+        self.work = self.thread.submit(self._run, kept, cancelled)
+
+    def _run(self, kept: dict[str, Clip], cancelled: Event) -> None:
+        self.cache.cancelled = cancelled
+        try:
+            self._learn(kept)
+        except Exception as error:  # the last model goes on listening
+            self._show(state="done", problem=one_line(error))
+
+    def _learn(self, kept: dict[str, Clip]) -> None:
+        clips = {
+            take: _identified(clip, clip.path.stat().st_ctime_ns) for take, clip in kept.items()
+        }
+        self._forget_all_but({clip.digest for clip in clips.values()})
+        settings = settings_for([*clips.values()], [f"++features.region={REGION}"]) if clips else {}
+        notes = self._unusable(settings, clips) if clips else {}
+        usable = {take: clip for take, clip in clips.items() if take not in notes}
+        if len({clip.label for clip in usable.values()}) < 2:
+            self.model = None
+            self.path.unlink(missing_ok=True)
+            return self._show(state="done", ready=False, phrases=_phrases(kept, notes))
+        model = fit_model(settings, [*usable.values()], self.cache)
+        write_model(self.path, model)
+        self.model = model
+        self._show(state="testing", ready=True, phrases=_phrases(kept, notes))
+
+        outlook = cross_validated(settings, usable, self.cache)
+        model.calibration = outlook.calibration
+        write_model(self.path, model)
+        notes |= dict.fromkeys(outlook.missed, "I did not recognise this take in my own test.")
+        phrases = _phrases(kept, notes)
+        self._show(state="done", phrases=phrases, expected=outlook.accuracy, alike=outlook.alike)
+
+    def _unusable(self, settings: Mapping[str, Any], clips: dict[str, Clip]) -> dict[str, str]:
+        """Measure the takes, and say why any cannot be used."""
+        features, notes = build_features(settings["features"]), {}
+        for take, clip in clips.items():
+            try:
+                next(self.cache.takes(features, [clip]))
+            except InputError as error:
+                notes[take] = f"This take is not used: {str(error).removeprefix(f'{clip.path}: ')}."
+        return notes
+
+    def _forget_all_but(self, digests: set[str]) -> None:
+        """Features show the mouth, so they must not outlast their takes."""
+        for path in self.cache_folder.rglob("*.safetensors"):
+            if path.stem not in digests:
+                path.unlink()
+
+    def _show(self, **news: object) -> None:
+        with self.lock:
+            if not self.cache.cancelled.is_set():
+                self.library = self.library | news
+
+
+@lru_cache(maxsize=10_000)
+def _identified(clip: Clip, changed: int) -> Clip:
+    return clip.identified()
+
+
+def _phrases(clips: dict[str, Clip], notes: Mapping[str, str]) -> list[dict[str, Any]]:
+    takes = defaultdict(list)
+    for take, clip in clips.items():
+        takes[clip.label].append({"id": take, "note": notes.get(take)})
+    return [{"name": name, "takes": takes[name]} for name in sorted(takes, key=str.casefold)]
