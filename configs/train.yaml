@@ -13,6 +13,7 @@ run_dir: null # null: a folder under runs/ that is named after the settings
 device: auto # auto, cpu, cuda, cuda:1, ...
 fold: null # a number: train that fold alone, as one job among several
 cache_dir: null # null: diffnet/ under $XDG_CACHE_HOME or ~/.cache
+cache_gb: 10 # beyond this, the measurements that were used longest ago are deleted
 
 # What model=auto and features=auto stand for, by the kind of clip.
 auto_model:
@@ -45,7 +46,7 @@ hydra:
       override_dirname: # names a run's folder, where run_dir does not
         kv_sep: _
         item_sep: "-"
-        exclude_keys: [run_dir, fold, device, cache_dir, data, data.root, model]
+        exclude_keys: [run_dir, fold, device, cache_dir, cache_gb, data, data.root, model]
   help:
     template: |
       Train a recogniser, and test it on clips that it has not seen.

@@ -97,7 +97,7 @@ def _evaluate(options: argparse.Namespace) -> None:
         from lipread.reports.page import report_page
 
         path = Path(options.report or _in_run("report", ".html", options))
-        _write("The report", path, report_page(runs[0], predictions[0], figures[0]))
+        _write("The report", path, report_page(runs[0], predictions[0], figures[0], cache))
 
 
 def _draw(metrics: dict, options: argparse.Namespace) -> None:

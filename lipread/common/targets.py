@@ -68,30 +68,43 @@ def code_digest(code: Any) -> str:
     return "" if own or file is None else content_digest([Path(file)])
 
 
+def check_allowed(settings: Any) -> None:
+    """Name at once all the modules that these settings need and the user has not allowed."""
+    targets = [t for t in targets_in(settings) if not (t.startswith("lipread.") or _is_allowed(t))]
+    if targets:
+        raise _refusal([*dict.fromkeys(targets)])
+
+
 def resolve_target(target: object) -> Any:
     """The class or function of a dotted name. Only lipread's own torch modules need no allowing."""
     parts = str(target).split(".")
     if len(parts) < 2 or not all(part.isidentifier() for part in parts):
         raise InputError(f"{TARGET} must be a module and a name, such as gru.GRU, not {target!r}")
-    module, package = ".".join(parts[:-1]), parts[0]
-    allowed = any(f"{module}.".startswith(f"{name}.") for name in _allowed.get())
-    refusal = InputError(
-        f"it runs {target}, which is code from outside the file; if you trust that, "
-        f"add --allow {module} (from Python, allow=[{module!r}])"
-    )
-    if not allowed and package != "lipread":
-        raise refusal
+    target, package = str(target), parts[0]
+    check_allowed({TARGET: target})
     try:
-        found = getattr(import_module(module), parts[-1])
+        found = getattr(import_module(module_of(target)), parts[-1])
     except (ImportError, AttributeError) as error:
         hint = "; keep its file in --config-dir to train, and give --allow its path to load"
         raise InputError(
             f"cannot import {target}: {error}{hint * (getattr(error, 'name', '') == package)}"
         ) from None
-    if not allowed and not (isinstance(found, type) and issubclass(found, nn.Module)):
-        raise refusal
+    if not (_is_allowed(target) or (isinstance(found, type) and issubclass(found, nn.Module))):
+        raise _refusal([target])
     # An allowed module has imported others, whose functions the user has not allowed.
     home = str(getattr(found, "__module__", None))
     if not callable(found) or home.partition(".")[0] != package:
         raise InputError(f"{target} is not a class or function that {package} defines")
     return found
+
+
+def _is_allowed(target: str) -> bool:
+    return any(target.startswith(f"{name}.") for name in _allowed.get())
+
+
+def _refusal(targets: list[str]) -> InputError:
+    modules = [*dict.fromkeys(map(module_of, targets))]
+    return InputError(
+        f"it runs {' and '.join(targets)}, which is code from outside the file; if you trust that, "
+        f"add --allow {' --allow '.join(modules)} (from Python, allow={modules})"
+    )

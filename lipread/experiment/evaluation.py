@@ -1,5 +1,7 @@
 """Score a run's saved models again."""
 
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +14,12 @@ from lipread.errors import InputError
 from lipread.experiment.predictions import Prediction
 from lipread.experiment.runs import Run
 from lipread.features import FeatureCache
+from lipread.prediction.calibration import Calibration
+from lipread.prediction.model import Model
 from lipread.prediction.model_file import read_model
-from lipread.recognisers import Scores, pooled
 from lipread.sound.noise import Noise
+
+Panel = tuple[int, ...]  # the folds that score a clip together
 
 
 def score_held_out(
@@ -22,20 +27,14 @@ def score_held_out(
 ) -> list[Prediction]:
     """Each fold's model on its own test clips, which must not have changed."""
     run.check_finished()
-    _check_unheard(run, noise)
     if run.settings["data"]["name"] == "demo":
         load_corpus(run.settings["data"], cache)  # rendered again if the cache was cleared
-    tested = [run.clips[place] for fold in run.folds for place in fold.test]
-    for then, now in zip(tested, tested and checked(tested), strict=True):
+    clips = [run.clips[place] for fold in run.folds for place in fold.test]
+    for then, now in zip(clips, clips and checked(clips), strict=True):
         if then != now:
             raise InputError(f"{now.path}: the clip has changed since {run.folder} was trained")
-    predictions = []
-    for number, fold in enumerate(shown(run.folds, "Scoring")):
-        (pipeline,) = read_model(run.model_file(number), device).pipelines
-        clips = [replace(run.clips[place], noise=noise) for place in fold.test]
-        for clip, scores in zip(clips, pipeline(clips, FeatureCache(cache), adapt), strict=True):
-            predictions.append(Prediction.scored(run, clip, scores, number))
-    return predictions
+    panels: list[Panel] = [(number,) for number, fold in enumerate(run.folds) for _ in fold.test]
+    return _scored(run, clips, panels, Calibration(), cache, device, noise, adapt)
 
 
 def score_others(
@@ -46,45 +45,49 @@ def score_others(
     noise: Noise | None = None,
     adapt: bool = False,
 ) -> list[Prediction]:
-    """Any clips, each by the mean of the fairest models that the run has for it."""
+    """Any clips, each by the fairest models that the run has for it, calibrated as in `predict`."""
     run.check_finished()
-    _check_unheard(run, noise)
-    clips = [replace(clip, noise=noise) for clip in clips]
-    judges = _fairest_folds(run, clips)
-    scored: list[list[Scores]] = [[] for _ in clips]
-    for number in shown(sorted(set().union(*judges)), "Scoring"):
-        (pipeline,) = read_model(run.model_file(number), device).pipelines
-        rows = [row for row, folds in enumerate(judges) if number in folds]
-        found = pipeline([clips[row] for row in rows], FeatureCache(cache), adapt)
-        for row, scores in zip(rows, found, strict=True):
-            scored[row].append(scores)
-    return [
-        Prediction.scored(run, clip, pooled(several), folds[0])
-        for clip, several, folds in zip(clips, scored, judges, strict=True)
-    ]
+    calibration = read_model(run.folder).calibration
+    return _scored(run, clips, _fairest_folds(run, clips), calibration, cache, device, noise, adapt)
 
 
-def _check_unheard(run: Run, noise: Noise | None) -> None:
-    """A run's own clips talk over each other in training, so they cannot be a test's noise."""
+def _scored(
+    run: Run,
+    clips: Sequence[Clip],
+    panels: list[Panel],
+    calibration: Calibration,
+    cache: Path,
+    device: torch.device,
+    noise: Noise | None,
+    adapt: bool,
+) -> list[Prediction]:
+    # A run's own clips talk over each other in training, so they cannot be a test's noise.
     own = {digest for clip in run.clips for digest in (clip.digest, clip.sound_digest)}
     if noise and noise.recordings and own.intersection(noise.recordings.digests):
         raise InputError(f"{noise.source}: it holds clips of {run.folder}; test with other noise")
+    store, rows_of, predictions = FeatureCache(cache, gigabytes=math.inf), defaultdict(list), {}
+    for row, panel in enumerate(panels):
+        rows_of[panel].append(row)
+    for panel, rows in shown(rows_of.items(), "Scoring"):
+        pipelines = [read_model(run.model_file(fold), device).pipelines[0] for fold in panel]
+        tested = [replace(clips[row], noise=noise) for row in rows]
+        results = Model(pipelines, calibration).evaluate(tested, store, adapt)
+        for row, clip, result in zip(rows, tested, results, strict=True):
+            predictions[row] = Prediction.scored(run, clip, result, panel[0])
+    return [predictions[row] for row in range(len(clips))]
 
 
-def _fairest_folds(run: Run, clips: Sequence[Clip]) -> list[list[int]]:
+def _fairest_folds(run: Run, clips: Sequence[Clip]) -> list[Panel]:
     """Folds that never saw a clip come first; then those that never saw its speaker.
 
     Among those, a model of all the clips stands for the folds that estimate it.
     """
-    seen = [
-        ({clip.digest for clip in trained}, {clip.speaker for clip in trained})
-        for trained in (fold.train(run.clips) for fold in run.folds)
-    ]
-    judges = []
+    seen, panels = [fold.seen(run.clips) for fold in run.folds], []
     for clip in clips:
         ranks = [
-            (clip.digest in digests, clip.speaker in speakers, bool(fold.test))
-            for (digests, speakers), fold in zip(seen, run.folds, strict=True)
+            (own.has(clip), clip.speaker in own.speakers, bool(fold.test))
+            for own, fold in zip(seen, run.folds, strict=True)
         ]
-        judges.append([number for number, rank in enumerate(ranks) if rank == min(ranks)])
-    return judges
+        least = min(ranks)
+        panels.append(tuple(number for number, rank in enumerate(ranks) if rank == least))
+    return panels

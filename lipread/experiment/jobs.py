@@ -11,7 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from lipread.common.devices import choose_device
 from lipread.common.places import RUNS, default_cache
-from lipread.common.ranks import by_first, joined, launched, own_device, rank_in
+from lipread.common.ranks import by_first, joined, launched, own_device
 from lipread.common.settings import check_number, digest_of
 from lipread.common.terminal import note
 from lipread.corpora import Clip, load_corpus
@@ -21,6 +21,7 @@ from lipread.experiment.protocols import make_folds
 from lipread.experiment.resuming import continuing
 from lipread.experiment.runs import Run, corpus_digest, identity
 from lipread.experiment.training import train
+from lipread.features import FeatureCache
 
 
 def run_job(config: DictConfig) -> tuple[Run, bool]:
@@ -30,15 +31,14 @@ def run_job(config: DictConfig) -> tuple[Run, bool]:
     if missing := OmegaConf.missing_keys(config):
         raise InputError(f"give {min(missing)}=PATH")
     check_number("seed", config.seed)
+    check_number("cache_gb", config.cache_gb, whole=False, least=0)
     if config.fold is not None:
         check_number("fold", config.fold)
     device = choose_device(own_device(config.device))
     cache = default_cache() if config.cache_dir is None else _path(config.cache_dir).absolute()
     with joined(device) as group:
         run = by_first(lambda: _planned(config, cache, device), group)
-        if by_first(lambda: _reopened(run), group):
-            return run, rank_in(group) == 0
-        return run, train(run, cache, device, config.fold, group)
+        return run, train(run, FeatureCache(cache, config.cache_gb), device, config.fold, group)
 
 
 def _planned(config: DictConfig, cache: Path, device: torch.device) -> Run:
@@ -54,15 +54,6 @@ def _planned(config: DictConfig, cache: Path, device: torch.device) -> Run:
     speakers, words = ({getattr(clip, key) for clip in clips} for key in ("speaker", "label"))
     note(f"{len(clips)} clips; speakers: {len(speakers)}; labels: {len(words)}; device: {device}")
     return run
-
-
-def _reopened(run: Run) -> bool:
-    """Whether the folder holds this run with every fold trained, so that no clip need be read."""
-    if run.replaces or run.unfinished():
-        return False
-    run.begin()
-    note("Every fold is trained already.")
-    return True
 
 
 def _folder(run_dir: str | None, settings: dict[str, Any], clips: list[Clip]) -> Path:

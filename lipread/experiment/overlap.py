@@ -23,7 +23,7 @@ def overlapped(
 
     The first error, or an interruption, stops the folds that are at work.
     """
-    if at_once == 1:
+    if at_once <= 1:
         yield from map(work, folds)
         return
     cores, context, busy = torch.get_num_threads(), copy_context(), set[int]()

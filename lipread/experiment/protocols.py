@@ -9,6 +9,16 @@ from lipread.corpora import Clip
 from lipread.errors import InputError
 
 
+class Seen(NamedTuple):
+    """What a fold was trained on."""
+
+    contents: set[str]  # digests, and the fingerprints that copies with other tags share
+    speakers: set[str]
+
+    def has(self, clip: Clip) -> bool:
+        return clip.digest in self.contents or clip.fingerprint in self.contents
+
+
 class Fold(NamedTuple):
     """It tests the clips at these places in the corpus, and trains on all the others."""
 
@@ -18,6 +28,11 @@ class Fold(NamedTuple):
     def train(self, clips: Sequence[Clip]) -> list[Clip]:
         held = set(self.test)
         return [clip for place, clip in enumerate(clips) if place not in held]
+
+    def seen(self, clips: Sequence[Clip]) -> Seen:
+        trained = self.train(clips)
+        contents = {mark for clip in trained for mark in (clip.digest, clip.fingerprint) if mark}
+        return Seen(contents, {clip.speaker for clip in trained})
 
 
 def make_folds(settings: Mapping[str, Any], clips: Sequence[Clip]) -> list[Fold]:
@@ -71,7 +86,10 @@ def everything(clips: Sequence[Clip], folds: int, across: str) -> list[Fold]:
 def _take_numbers(clips: Sequence[Clip]) -> list[int]:
     """Count each word's clips. Copies of one clip get one number, and so stay in one fold."""
     takes: dict[str, dict[str, int]] = defaultdict(dict)
-    return [takes[clip.label].setdefault(clip.digest, len(takes[clip.label])) for clip in clips]
+    return [
+        takes[clip.label].setdefault(clip.fingerprint or clip.digest, len(takes[clip.label]))
+        for clip in clips
+    ]
 
 
 def _places(keys: Sequence[Any]) -> dict[Any, list[int]]:

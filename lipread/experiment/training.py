@@ -4,7 +4,7 @@ import math
 import random
 import time
 from collections import Counter
-from pathlib import Path
+from functools import partial
 
 import torch
 
@@ -14,6 +14,7 @@ from lipread.common.storage import read_json, write_json
 from lipread.common.terminal import note, shown
 from lipread.corpora import Clip
 from lipread.errors import InputError
+from lipread.experiment.overlap import most_at_once, overlapped
 from lipread.experiment.runs import Run, versions
 from lipread.features import FeatureCache, Features, build_features
 from lipread.prediction.calibration import Calibration
@@ -28,9 +29,13 @@ _MOST_POOLED = 5
 
 
 def train(
-    run: Run, cache: Path, device: torch.device, only: int | None = None, group: Group = None
+    run: Run,
+    cache: FeatureCache,
+    device: torch.device,
+    only: int | None = None,
+    group: Group = None,
 ) -> bool:
-    """Train what is left of a run, or `only` one fold. Returns whether all are now done.
+    """Train the folds that are left, or `only` one. Returns whether all are now done.
 
     The ranks of a `group` share the work. Only the first writes to the run, or gets True.
     """
@@ -39,35 +44,30 @@ def train(
     # Bad settings and bad clips are refused before the folder is claimed, so that the corrected
     # command can use it.
     recogniser = build_recogniser(run.settings["model"], 1, sorted(run.vocabulary(run.clips)))
+    features = build_features(run.settings["features"])
     _check_learnable(run)
-    features, store = build_features(run.settings["features"]), FeatureCache(cache)
-    by_first(run.check_free, group)
-    from_each(lambda: store.fill(features, _share_to_read(run, only, group), device), group)
+    left, first = by_first(lambda: _left(run, only), group), rank_in(group) == 0
+    if left:
+        from_each(lambda: cache.fill(features, _share_to_read(run, only, group), device), group)
     by_first(run.begin, group)
 
-    left = [fold for fold in by_first(run.unfinished, group) if only in (None, fold)]
-    first = rank_in(group) == 0
     if group is not None and (reason := _unshared(run, features, recogniser, group.size())):
         if not first:
             return False
-        note(
-            f"The first rank trains alone, for {reason}. Jobs can share the folds: see --multirun."
-        )
+        note(f"The first rank trains alone, for {reason}. --multirun can share out the folds.")
         group = None
     if first and only is None and len(left) < len(run.folds):
         note(f"Resuming: {len(run.folds) - len(left)} of {len(run.folds)} folds are done.")
+    independent = group is None and features.own_generator and recogniser.own_generator
+    at_once = most_at_once(len(left), device) if independent else 1
     try:
-        for fold in shown(left, "Training"):
-            _train_fold(run, fold, store, device, group)
+        work = partial(_train_fold, run, cache=cache, device=device, group=group)
+        list(shown(overlapped(work, left, device, at_once), "Training", len(left)))
     except InputError:
         if first and only is None:  # a lone fold may have others at work beside it
             run.give_up()
         raise
-    if not first or run.unfinished():
-        return False
-    if left or not run.model.exists():
-        finish(run)
-    return True
+    return first and not run.unfinished()
 
 
 def finish(run: Run) -> None:
@@ -84,6 +84,12 @@ def finish(run: Run) -> None:
     folds = folds or [*range(0, len(run.folds), math.ceil(len(run.folds) / _MOST_POOLED))]
     pipelines = [read_model(run.model_file(number)).pipelines[0] for number in folds]
     write_model(run.model, Model(pipelines, Calibration.fit(held_out)))
+
+
+def _left(run: Run, only: int | None) -> list[int]:
+    run.check_free()
+    folds = range(len(run.folds)) if run.replaces else run.unfinished()
+    return [fold for fold in folds if only in (None, fold)]
 
 
 def _share_to_read(run: Run, fold: int | None, group: Group) -> list[Clip]:
@@ -125,16 +131,24 @@ def _train_fold(
     model = Model([Pipeline.fit(run.settings, fold.train(run.clips), seed, cache, device, group)])
     clips = [run.clips[place] for place in fold.test]
     results = by_all(lambda some: model.evaluate(some, cache), clips, group)
-    labels = [best(result.margins) for result in results]
     if rank_in(group):
         return
+    run.check_free()  # another command may have replaced the run meanwhile
+    run.metrics_file.unlink(missing_ok=True)
     write_model(run.model_file(number), model)
-    seconds = round(time.perf_counter() - start, 2)
-    result = {"name": fold.name, "seconds": seconds, "device": str(device)}
-    result |= {"ranks": 1 if group is None else group.size()}
-    result |= {"kernel": kernel_name(device), "versions": versions(), "labels": labels}
-    result |= {"answers": [answer.label for _, answer in results]}
-    write_json(run.result_file(number), result | {"margins": [margins for margins, _ in results]})
+    labels, seconds = [best(margins) for margins, _ in results], time.perf_counter() - start
+    result = {
+        "name": fold.name,
+        "seconds": round(seconds, 2),
+        "device": str(device),
+        "ranks": 1 if group is None else group.size(),
+        "kernel": kernel_name(device),
+        "versions": versions(),
+        "labels": labels,
+        "answers": [answer.label for _, answer in results],
+        "margins": [margins for margins, _ in results],
+    }
+    write_json(run.result_file(number), result)
 
     right = sum(label == clip.label for label, clip in zip(labels, clips, strict=True))
     outcome = f"{right} of {len(clips)} right" if clips else "trained"

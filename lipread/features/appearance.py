@@ -49,7 +49,7 @@ class Appearance(Features):
     The copies are drawn from the "pictures" themselves, or as in format 1 from their "file".
     """
 
-    shares_fit = True
+    shares_fit = own_generator = True
 
     def __init__(
         self,

@@ -20,7 +20,7 @@ MAX_FRAMES, MAX_FEATURES, MAX_NUMBERS = 100_000, 4096, 20_000_000
 class Arrays(Features):
     """`.npy` files of frames × features, in any units."""
 
-    shares_fit = True
+    shares_fit = own_generator = True
 
     def __init__(self, rate: float, components: int, dimensions: int) -> None:
         super().__init__()

@@ -22,6 +22,7 @@ class Features(nn.Module, ABC):
 
     source: Source
     shares_fit: ClassVar[bool] = False  # whether `fit` adds up its sums over its `group`
+    own_generator: ClassVar[bool] = False  # whether it never draws from torch's global generators
     # The settings that `measure` depends on, which name its results in the cache. None: all.
     recipe: Mapping[str, Any] | None = None
 

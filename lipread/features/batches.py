@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import accumulate, compress
 from typing import IO
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from seqbatch import Reiterable, frame_mask, interpolate
 
@@ -135,10 +134,17 @@ def merged(batches: Iterable[ClipBatch], numbers: int = BATCH_NUMBERS) -> Iterat
 
 
 def _joined(batches: list[ClipBatch]) -> ClipBatch:
-    frames = max(batch.x.shape[1] for batch in batches)
+    rows, frames = [len(batch.x) for batch in batches], max(batch.x.shape[1] for batch in batches)
+
+    def padded(parts: list[Tensor]) -> Tensor:
+        whole = parts[0].new_zeros(sum(rows), frames, *parts[0].shape[2:])
+        for start, part in zip(accumulate(rows, initial=0), parts, strict=False):
+            whole[start : start + len(part), : part.shape[1]] = part
+        return whole
+
     return ClipBatch(
-        torch.cat([pad(batch.x, (0, 0, 0, frames - batch.x.shape[1])) for batch in batches]),
-        torch.cat([pad(batch.times, (0, frames - batch.x.shape[1])) for batch in batches]),
+        padded([batch.x for batch in batches]),
+        padded([batch.times for batch in batches]),
         torch.cat([batch.lengths for batch in batches]),
         torch.cat([batch.views for batch in batches]),
         [label for batch in batches for label in batch.labels],

@@ -26,7 +26,7 @@ _INTERVAL = 1 / 30  # seconds between the paper's frames
 class Contours(Features):
     """`shape` components and the scale, then `intensity` components, and the deltas of all."""
 
-    shares_fit = True
+    shares_fit = own_generator = True
 
     def __init__(self, shape: int, intensity: int, relative: bool, lip_model: str | None) -> None:
         super().__init__()

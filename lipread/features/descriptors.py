@@ -5,6 +5,7 @@ which are the same for a mouth and its mirror image.
 """
 
 import math
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 import numpy as np
@@ -12,7 +13,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-_DIRECTIONS = 8
 _QUANTILES = (0.01, 0.03, 0.07, 0.15, 0.3, 0.6, 0.9, 0.98)  # most are dark: the mouth's opening
 _LEVEL_CELLS, _EDGE_CELLS, _FLOW_CELLS = (6, 6), (8, 6), (8, 8)
 _GRAIN, _SHADING = 0.03, 0.17  # as shares of a picture's height
@@ -21,11 +21,9 @@ _GRAIN, _SHADING = 0.03, 0.17  # as shares of a picture's height
 def levels(images: Tensor) -> Tensor:
     """How much of each cell is brighter than each of the clip's own quantiles of grey."""
     sample = torch.cat([images[..., ::4, ::3], images.flip(-1)[..., ::4, ::3]], 1).flatten(1)
-    cuts = _quantiles(sample)
-    shares = [
-        _pooled((images - cut[:, None, None, None]).mul_(5).sigmoid_(), _LEVEL_CELLS)
-        for cut in cuts
-    ]
+    sharp = 5 * images
+    cuts = 5 * _quantiles(sample)[..., None, None, None]
+    shares = [_pooled((sharp - cut).sigmoid_(), _LEVEL_CELLS) for cut in cuts]
     cells = torch.stack(shares, -3)
     # The arcsine gives shares near 0 and 1 as much say as those near a half.
     return (_left_half(cells + cells.flip(-1)) / 2).clamp(0, 1).sqrt().asin().flatten(-3)
@@ -51,23 +49,21 @@ def ridges(images: Tensor) -> Tensor:
     """How much of dark and of bright lines, level and upright, lies near each cell."""
     padded = pad(_blurred(images, _GRAIN), (1, 1, 1, 1), mode="replicate")
     bends = padded[..., 1:-1].diff(2, -2), padded[..., 1:-1, :].diff(2, -1)
-    lines = [_pooled(side.relu(), _EDGE_CELLS) for bend in bends for side in (bend, -bend)]
-    cells = torch.stack(lines, -3)
+    cells = torch.stack([_pooled(side, _EDGE_CELLS) for side in _sides(bends)], -3)
     cells = _left_half(cells + cells.flip(-1))
     return (cells / (cells.mean((1, 2, 3, 4), keepdim=True) + 1e-4)).sqrt().flatten(-3)
 
 
 def oriented_gradients(images: Tensor) -> Tensor:
-    """How much edge of each direction lies near each cell."""
+    """How much edge of each of eight directions lies near each cell."""
     across, down = _gradients(images)
-    root = (across.square() + down.square()).sqrt_().add_(1e-3).rsqrt_()
-    across, down = across * root, down * root
-    responses = []
-    for k in range(_DIRECTIONS):  # from straight down, so that direction −k is the mirror of k
-        angle = math.tau * k / _DIRECTIONS
-        along = torch.add(down * math.cos(angle), across, alpha=math.sin(angle))
-        responses.append(_pooled(along.relu_().square_(), _EDGE_CELLS))
-    cells = torch.stack(responses, -3)
+    root = across.square().addcmul_(down, down).sqrt_().add_(1e-3).rsqrt_()
+    across, down = across.mul_(root), down.mul_(root)
+    # From straight down, so that direction −k is the mirror of k. Diagonals are √2 too long.
+    alongs = down, down + across, across, across - down
+    cells = torch.stack([_pooled(side.square_(), _EDGE_CELLS) for side in _sides(alongs)], -3)
+    cells = cells.unflatten(-3, (4, 2)).transpose(-4, -3).flatten(-4, -3)
+    cells[..., 1::2, :, :] /= 2
     cells = _left_half(cells + cells.flip(-1, -3).roll(1, -3))
     # Partly even out the contrast between cells.
     strength = cells.sum(-3, keepdim=True)
@@ -75,10 +71,18 @@ def oriented_gradients(images: Tensor) -> Tensor:
     return (cells / (strength + typical / 2 + 1e-9)).sqrt().flatten(-3)
 
 
+def _sides(signed: Iterable[Tensor]) -> Iterator[Tensor]:
+    """The size of each one's positive part, then of its negative part. It is used up."""
+    for x in signed:
+        yield x.relu()
+        yield x.neg_().relu_()
+
+
 def _quantiles(rows: Tensor) -> Tensor:
-    if rows.is_cpu:  # where NumPy sorts ten times as fast
-        return torch.from_numpy(np.quantile(rows.numpy(), _QUANTILES, axis=1)).float()
-    return rows.quantile(rows.new_tensor(_QUANTILES), dim=1)
+    """`(quantiles, rows)`. On a CPU, NumPy sorts ten times as fast as torch."""
+    ranked = torch.from_numpy(np.sort(rows.numpy())) if rows.is_cpu else rows.sort().values
+    places = rows.new_tensor(_QUANTILES) * (rows.shape[1] - 1)
+    return ranked.T[places.long()].lerp(ranked.T[places.ceil().long()], places.frac()[:, None])
 
 
 def _gradients(images: Tensor) -> tuple[Tensor, Tensor]:
@@ -98,7 +102,12 @@ def _pooled(images: Tensor, cells: tuple[int, int], width: float = 0.6) -> Tenso
         _weights(size, count, width, images.device)
         for size, count in zip(images.shape[-2:], cells, strict=True)
     )
-    return rows.T @ (images @ columns)
+    if cells == images.shape[-2:]:
+        return rows.T.expand(*images.shape[:-2], -1, -1) @ (images @ columns)
+    # BLAS is four times as fast with the few cells down the rows of a product as along them.
+    across = columns.T @ images.reshape(-1, len(columns)).T
+    pooled = rows.T @ across.view(-1, len(rows)).T
+    return pooled.view(*cells, *images.shape[:2]).permute(2, 3, 0, 1)
 
 
 @cache

@@ -14,7 +14,7 @@ from seqbatch.ranks import Group
 class Pixels(Features):
     """Principal components of 24 × 16 grey levels, and their deltas."""
 
-    shares_fit = True
+    shares_fit = own_generator = True
 
     def __init__(self, components: int, region: str = "auto", lip_model: str | None = None) -> None:
         super().__init__()

@@ -13,6 +13,7 @@ from lipread.features.batches import ClipBatch
 from seqbatch.ranks import Group, copy_first, summed
 
 _DELTA_SECONDS = 1 / 25
+_BLOCK = 128
 _SEGMENTS = 7  # a class of the discriminant is one of this many equal parts of one word
 
 
@@ -30,7 +31,9 @@ class Scatter:
         rows = rows - self.origin
         self.count += len(rows)
         self.total += rows.sum(0)
-        self.square += rows.T @ rows
+        for start in range(0, rows.shape[1], _BLOCK):  # of the upper triangle: half the work
+            block = slice(start, start + _BLOCK)
+            self.square[block, start:] += rows[:, block].T @ rows[:, start:]
 
     def finish(self) -> None:
         """Take in the other ranks' rows."""
@@ -42,7 +45,8 @@ class Scatter:
         return self.origin + self.total / self.count
 
     def covariance(self) -> Tensor:
-        return (self.square - torch.outer(self.total, self.total) / self.count) / self.count
+        square = self.square.triu() + self.square.triu(1).T
+        return (square - torch.outer(self.total, self.total) / self.count) / self.count
 
 
 class Affine(nn.Module):

@@ -29,7 +29,7 @@ class Sound(Features):
     Where a clip's sound is an HTK file, its values stand in for the cepstra.
     """
 
-    shares_fit = True
+    shares_fit = own_generator = True
 
     def __init__(self, values: int, dimensions: int) -> None:
         super().__init__()

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from lipread.common.storage import read_tensors, write_tensors
+from lipread.common.targets import check_allowed
 from lipread.errors import InputError
 from lipread.features import build_features
 from lipread.prediction.calibration import Calibration
@@ -53,6 +54,7 @@ def read_model(path: Path, device: torch.device | str = "cpu") -> Model:
         try:
             if facts["format"] == 1:
                 tensors, facts = migrated_tensors(tensors), migrated_facts(facts)
+            check_allowed(facts["pipelines"])
             pipelines = [
                 _restored(own, _with_lip_model(own["features"], lip_model), tensors, _prefix(n))
                 for n, own in enumerate(facts["pipelines"])

@@ -3,6 +3,7 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain, zip_longest
 from statistics import fmean
 from typing import Any
@@ -74,15 +75,25 @@ class Pipeline(nn.Module):
         """
         words = sorted({word for clip in clips for word in words_in(settings["model"], clip.label)})
         ordered = _dealt(clips, group)
-        with seeded(seed + 1, device), tempfile.TemporaryFile(dir=cache.scratch()) as file:
+
+        def drawing(module: Features | Recogniser, seed: int) -> AbstractContextManager[None]:
+            """The global generators are held no longer than need be, so that folds can overlap."""
+            return nullcontext() if module.own_generator else seeded(seed, device)
+
+        with seeded(seed + 1, device):
             features = build_features(settings["features"]).to(device)
+        with tempfile.TemporaryFile(dir=cache.scratch()) as file:
             measured = Reiterable(lambda: (b.to(device) for b in cache.batches(features, ordered)))
-            features.fit(measured, words, group)
-            sample = next(cache.batches(features, clips[:1])).to(device)
-            recogniser = build_recogniser(settings["model"], features(sample).x.shape[2], words)
-            batches = spooled(merged(map(features, measured)), file)
-            generator = torch.Generator().manual_seed(seed + 2 * rank_in(group))
-            curve = recogniser.to(device).fit(batches, generator, group)
+            with drawing(features, seed + 3):
+                features.fit(measured, words, group)
+                sample = next(cache.batches(features, clips[:1])).to(device)
+                width = features(sample).x.shape[2]
+                batches = spooled(merged(map(features, measured)), file)
+            with seeded(seed + 5, device):
+                recogniser = build_recogniser(settings["model"], width, words).to(device)
+            with drawing(recogniser, seed + 7):
+                generator = torch.Generator().manual_seed(seed + 2 * rank_in(group))
+                curve = recogniser.fit(batches, generator, group)
             facts = {"features": settings["features"], "model": settings["model"], "curve": curve}
             facts |= {"measured": sample.x.shape[2], "lead": 1.0, "timing": Timing()._asdict()}
             pipeline = cls(features, recogniser, facts).to(device).eval()

@@ -2,15 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from lipread.features.batches import ClipBatch
 from seqbatch.ranks import Group
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Scores = dict[str, float]  # of the labels that a clip may have; the highest is the answer
 
@@ -19,6 +22,7 @@ class Recogniser(nn.Module, ABC):
     """Scores sequences of `width` features against `words`. Subclasses add their own settings."""
 
     shares_fit: ClassVar[bool] = False  # whether `fit` adds up its sums over its `group`
+    own_generator: ClassVar[bool] = False  # whether `fit` draws from its `generator` alone
     adapts: ClassVar[bool] = False  # whether an `Adapter` may change its features
 
     def __init__(self, width: int, words: list[str]) -> None:
@@ -42,6 +46,10 @@ class Recogniser(nn.Module, ABC):
     @abstractmethod
     def read(self, batch: ClipBatch) -> list[Scores]:
         """For each clip, the labels that it may have. The label "" means that nothing was said."""
+
+    def figures(self, batch: ClipBatch) -> Iterator[tuple[str, "Figure"]]:
+        """Titled pictures for reports, of what it has learned and makes of one labelled clip."""
+        yield from ()
 
 
 class WordRecogniser(Recogniser):

@@ -16,7 +16,7 @@ from seqbatch.ranks import Group, summed
 class PaperNetworks(WordRecogniser):
     """The first paper's networks, fitted by eq. 18. It takes any two frames to be 1/30 s apart."""
 
-    shares_fit = adapts = True
+    shares_fit = own_generator = adapts = True
 
     def __init__(
         self, width: int, words: list[str], paths: int, hidden: int, prior: float, rounds: int

@@ -43,7 +43,7 @@ class _Words(WordRecogniser):
 class GaussianWords(_Words):
     """Gaussian mixtures over the part of each frame that the one before does not predict."""
 
-    shares_fit = True
+    shares_fit = own_generator = True
 
     def __init__(
         self,

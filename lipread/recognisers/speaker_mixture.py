@@ -50,12 +50,12 @@ class SpeakerMixture(nn.Module):
         scores = common.scores(common.bank, batch)
         if not len(self.changes):
             return scores
-        banks = [_changed(common.bank, change) for change in self.changes]
-        clips = batch.originals()
-        likeliest = torch.stack([common.scores(bank, clips).amax(1) for bank in banks]).argmax(0)
+        everyone = common.scores(_changed(common.bank, self.changes), batch.originals())
+        likeliest = everyone.argmax(1) // len(common.words)
         for speaker in likeliest.unique().tolist():
             rows = likeliest[batch.clips] == speaker
-            own = common.scores(banks[speaker], batch.rows(rows)) - _MARGIN * common.width
+            bank = _changed(common.bank, self.changes[speaker, None])
+            own = common.scores(bank, batch.rows(rows)) - _MARGIN * common.width
             scores[rows] = scores[rows].maximum(own)
         return scores
 
@@ -83,8 +83,12 @@ def _change(
 
 
 @torch.no_grad()
-def _changed(bank: diffnet.NetworkBank, change: Tensor) -> diffnet.NetworkBank:
-    bank = copy.deepcopy(bank)
+def _changed(bank: diffnet.NetworkBank, changes: Tensor) -> diffnet.NetworkBank:
+    """One bank of all the words' networks for each speaker in turn, to be scored in one call."""
+    bank, change = copy.deepcopy(bank), changes.flatten(0, 1)
+    bank.classes, bank.networks.batch_shape = len(change), (len(change),)
+    for parameter in bank.parameters():
+        parameter.data = torch.cat([parameter.data] * len(changes))
     parts = _levels(bank.networks)
     for part, by in zip(parts, change.split([part.shape[2] for part in parts], 2), strict=True):
         part.add_(by)

@@ -1,13 +1,12 @@
 """The confusion matrix as a picture."""
 
-import io
-import warnings
 from collections import Counter
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from lipread.reports.metrics import Metrics, connected
+from lipread.reports.pictures import png_of
 
 _MOST_WORDS = 60
 
@@ -42,8 +41,4 @@ def confusion_png(metrics: Metrics) -> bytes:
     if len(words) < len(trouble):
         title += f"; the {len(words)} most confused of {len(trouble)} words"
     axes.set(xlabel="read as", ylabel="said", title=title)
-
-    picture = io.BytesIO()
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # letters the font lacks
-        figure.savefig(picture, format="png", dpi=110)
-    return picture.getvalue()
+    return png_of(figure)

@@ -21,10 +21,10 @@ def results_of(run: Run) -> Metrics:
 def _write_results(run: Run) -> None:
     predictions, table = saved_predictions(run), io.StringIO()
     writer = csv.writer(table)
-    writer.writerow(["path", "speaker", "label", "prediction", "right", "fold"])
+    writer.writerow(["path", "speaker", "label", "prediction", "right", "fold", "answer"])
     for p in predictions:
         texts = str(p.clip.path), p.clip.speaker, p.clip.label, p.label
-        writer.writerow([*map(_as_text, texts), int(p.right), p.fold])
+        writer.writerow([*map(_as_text, texts), int(p.right), p.fold, _as_text(p.answer or "")])
     # Without the byte-order mark, Excel misreads accents.
     write_bytes(run.folder / "predictions.csv", table.getvalue().encode("utf-8-sig", "replace"))
     write_json(run.metrics_file, measure(run, predictions))

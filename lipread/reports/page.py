@@ -1,23 +1,26 @@
 """A run's report as one HTML page, which needs no other file and runs no script."""
 
 import base64
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
+from pathlib import Path
 
+import torch
 import yaml
 
 from lipread.common.word_alignment import errors_and_words
 from lipread.errors import InputError
 from lipread.experiment.predictions import Prediction
 from lipread.experiment.runs import Run
-from lipread.features import build_features
+from lipread.features import FeatureCache, build_features
 from lipread.prediction.model_file import read_model
 from lipread.reports.confusion import confusion_png
 from lipread.reports.metrics import Metrics, connected
-from lipread.reports.pictures import curves_png, strip_png
+from lipread.reports.pictures import curves_png, png_of, strip_png
 from lipread.reports.text import look_alikes, summary
 
-_MISTAKES = 12
+_MISTAKES, _EXAMPLES = 12, 3
 _HEAD = """<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
@@ -39,7 +42,9 @@ li small { text-align: right }
 </style>"""
 
 
-def report_page(run: Run, predictions: Sequence[Prediction], metrics: Metrics) -> bytes:
+def report_page(
+    run: Run, predictions: Sequence[Prediction], metrics: Metrics, cache: Path
+) -> bytes:
     title = escape(run.folder.resolve().name)
     parts = [_HEAD, f"<title>{title}</title>", f"<h1>{title}</h1>"]
     parts += [f"<p>{escape(line)}</p>" for line in summary(metrics) + look_alikes(metrics)]
@@ -52,6 +57,8 @@ def report_page(run: Run, predictions: Sequence[Prediction], metrics: Metrics) -
     files = map(run.model_file, range(len(run.folds)))
     curves = [read_model(file).pipelines[0].facts["curve"] for file in files]
     parts += ["<h2>Learning curves</h2>", _image(curves_png(curves), "One curve for each fold")]
+    if figures := [*_own_figures(run, predictions, cache)]:
+        parts += ["<h2>What the model learned</h2>", *figures]
     settings = yaml.safe_dump(dict(run.settings), sort_keys=False, allow_unicode=True)
     parts += ["<h2>Settings</h2>", f"<pre>{escape(settings)}</pre>", "</html>"]
     return "\n".join(parts).encode("utf-8", "replace")
@@ -81,13 +88,33 @@ def _mistakes(run: Run, predictions: Iterable[Prediction]) -> Iterator[str]:
             strip = "" if pictures is None else _image(strip_png(pictures), "Frames of the mouth")
         except InputError as error:  # a sentence can be scored though no mouth is found
             strip = f"<p>{escape(str(error))}</p>"
-        yield (
-            f"<figure><figcaption><strong>{escape(clip.label)}</strong> read as "
-            f"<strong>{escape(label or 'nothing')}</strong> "
-            f"<small>{escape(clip.speaker)}, {escape(str(clip.path))}</small></figcaption>"
-            f"{strip}</figure>"
+        said, read = (
+            f"<strong>{escape(text or 'nothing')}</strong>" for text in (clip.label, label)
         )
+        yield _figure(f"{said} read as {read}", f"{clip.speaker}, {clip.path}", strip)
+
+
+@torch.no_grad()
+def _own_figures(run: Run, predictions: Sequence[Prediction], cache: Path) -> Iterator[str]:
+    """The recogniser's own pictures of a few words, on test clips if there are any."""
+    fold = predictions[0].fold if predictions else 0
+    (pipeline,) = read_model(run.model_file(fold)).pipelines
+    clips = [p.clip for p in predictions if p.fold == fold] or run.clips
+    examples = {c.label: c for c in clips if {*run.words_in(c.label)} <= {*pipeline.words}}
+    store = FeatureCache(cache, gigabytes=math.inf)
+    for clip in [clip for clip in examples.values() if not clip.missing()][:_EXAMPLES]:
+        (batch,) = store.batches(pipeline.features, [clip])
+        for title, figure in pipeline.recogniser.figures(pipeline.features(batch)):
+            yield _figure(
+                escape(title), f"{clip.label}, {clip.speaker}", _image(png_of(figure), title)
+            )
+
+
+def _figure(caption: str, aside: str, content: str) -> str:
+    caption = f"<figcaption>{caption} <small>{escape(aside)}</small></figcaption>"
+    return f"<figure>{caption}{content}</figure>"
 
 
 def _image(png: bytes, description: str) -> str:
-    return f'<img alt="{description}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+    source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    return f'<img alt="{escape(description)}" src="{source}">'

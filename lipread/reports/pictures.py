@@ -1,6 +1,7 @@
 """Learning curves, and strips of a clip's mouth, as PNG files in memory."""
 
 import io
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,13 @@ from torch import Tensor
 _FRAMES, _HEIGHT, _WIDTH = 12, 60, 80
 
 
+def png_of(figure: Figure) -> bytes:
+    picture = io.BytesIO()
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # letters the font lacks
+        figure.savefig(picture, format="png", dpi=110)
+    return picture.getvalue()
+
+
 def curves_png(curves: Sequence[Sequence[float]]) -> bytes:
     figure = Figure((6, 3.2), layout="constrained")
     axes = figure.subplots()
@@ -20,9 +28,7 @@ def curves_png(curves: Sequence[Sequence[float]]) -> bytes:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set(xlabel="round", ylabel="training objective for each frame")
     axes.spines[["top", "right"]].set_visible(False)
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=110)
-    return picture.getvalue()
+    return png_of(figure)
 
 
 def strip_png(images: Tensor) -> bytes:

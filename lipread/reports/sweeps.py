@@ -6,7 +6,7 @@ from typing import Any
 
 from lipread.experiment.runs import Run
 from lipread.reports.files import results_of
-from lipread.reports.metrics import connected
+from lipread.reports.text import shares
 
 Row = dict[str, Any]
 
@@ -34,9 +34,8 @@ def _figure(row: Row) -> str:
         return f"unfinished: fold={','.join(map(str, row['unfinished']))}"
     if not row["clips"]:
         return "trained, with nothing left out to test on"
-    if connected(row):
-        name, share, ends = "word error", row["word_error_rate"], row["word_error_interval"]
-    else:
-        name, share, ends = "accuracy", row["accuracy"], row["interval"]
-    clips = f"{row['clips']} {'synthetic ' * row['synthetic']}clips"
-    return f"{name} {share:6.1%} ({ends[0]:.1%} to {ends[1]:.1%}) on {clips}"
+    figures = (
+        f"{name} {value:6.1%} ({low:.1%} to {high:.1%})"
+        for name, value, (low, high), _ in shares(row)
+    )
+    return f"{', '.join(figures)} on {row['clips']} {'synthetic ' * row['synthetic']}clips"

@@ -1,6 +1,7 @@
 """Figures as a person reads them in a terminal."""
 
 from collections import Counter
+from typing import NamedTuple
 
 from rich.columns import Columns
 from rich.console import Console
@@ -12,24 +13,43 @@ from lipread.reports.metrics import Metrics, connected
 _ALIKE, _MOST_PAIRS = 0.05, 5  # two words are alike if this share of their clips is mixed up
 
 
-def summary(metrics: Metrics) -> list[str]:
-    """The accuracy, and whatever a reader must know to judge it."""
-    clips = metrics["clips"]
-    if not clips:
-        return ["No accuracy: nothing was left out to test on."]
-    low, high = metrics["interval"]
-    known = metrics["clips_of_trained_speakers"]
+class Share(NamedTuple):
+    name: str
+    value: float
+    interval: list[float]
+    detail: str
+
+
+def shares(metrics: Metrics) -> list[Share]:
+    """The main figures. The headline is first: for a model made for use, what its user gets."""
+    clips, known = metrics["clips"], metrics["clips_of_trained_speakers"]
     who = {0: "new speakers", clips: "known speakers"}.get(known, "new and known speakers")
-    right = f"{metrics['right']} of {clips} clips of {who}"
-    lines = [f"Accuracy {metrics['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}): {right}."]
+    tested = f"{metrics['right']} of {clips} clips of {who}"
     if connected(metrics):
-        low, high = metrics["word_error_interval"]
-        lines = [
-            f"Word error {metrics['word_error_rate']:.1%} (95% interval {low:.1%} to {high:.1%}) "
-            f"in {metrics['words']} words: {metrics['substitutions']} substituted, "
-            f"{metrics['insertions']} inserted, {metrics['deletions']} deleted.",
-            f"Read without an error: {right}.",
-        ]
+        detail = (
+            "{substitutions} substituted, {insertions} inserted and {deletions} deleted, "
+            "in {words} words"
+        ).format(**metrics)
+        rate, ends = metrics["word_error_rate"], metrics["word_error_interval"]
+        return [Share("word error", rate, ends, f"{detail}. Read without an error: {tested}")]
+    best = Share("accuracy", metrics["accuracy"], metrics["interval"], tested)
+    if metrics.get("answer_accuracy") is None:  # format 1 recorded no answers
+        return [best]
+    detail = "predict gets {answered_right} of {clips} right, and rejects {rejected}"
+    rate, ends = metrics["answer_accuracy"], metrics["answer_interval"]
+    answers = Share("answer accuracy", rate, ends, detail.format(**metrics))
+    best = best._replace(detail=f"the best word is right in {tested}")
+    return [answers, best] if metrics["protocol"] == "all" else [best, answers]
+
+
+def summary(metrics: Metrics) -> list[str]:
+    """The main figures, and whatever a reader must know to judge them."""
+    if not metrics["clips"]:
+        return ["No accuracy: nothing was left out to test on."]
+    lines = [
+        f"{name.capitalize()} {value:.1%} (95% interval {low:.1%} to {high:.1%}): {detail}."
+        for name, value, (low, high), detail in shares(metrics)
+    ]
     if noise := metrics["noise"]:
         source = noise["source"] + " (synthetic)" * noise["synthetic"]
         lines.append(f"Noise was added to the sound: {source}, at {noise['snr']:g} dB.")

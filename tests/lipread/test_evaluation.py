@@ -10,13 +10,15 @@ from support.runs import (
     array_manifest,
     command,
     evaluate,
+    predictions_of,
     refusal,
     train,
     write_manifest,
 )
 
-from lipread.common.storage import read_tensors, write_tensors
-from lipread.features.arrays import Arrays
+import lipread
+from lipread.common.storage import write_tensors
+from lipread.reports.text import summary
 
 
 @pytest.fixture(scope="module")
@@ -92,19 +94,24 @@ def test_newer_formats_are_refused(run):
     assert "run has a newer format (99)" in refusal(evaluate, run)
 
 
-def test_a_model_of_another_version_of_its_features_is_refused(trained, run, monkeypatch):
-    monkeypatch.setattr(Arrays, "recipe", {"name": "arrays", "version": 0})
-    for arguments in ("evaluate", run), ("predict", run, trained / "data/0.npy"):
-        assert "another version of its features" in refusal(command, *arguments)
-    shutil.rmtree(run / "folds/02")
-    assert "another version" in refusal(train, trained / "data/clips.csv", run)
-
-
-def test_a_model_file_cannot_name_code_to_run(run):
-    path = run / "folds/00/model.safetensors"
-    tensors, facts = read_tensors(path, "model", 1)
-    write_tensors(path, "model", 1, tensors, facts | {"model": {"name": "builtins:print"}})
-    assert "is not one of" in refusal(evaluate, run)
+def test_the_answer_accuracy_is_what_predict_gets(tmp_path):
+    rows = array_corpus(tmp_path, speakers="a", noise=1.5, takes=6)
+    np.save(tmp_path / "5.npy", np.random.default_rng(0).normal(size=(15, 4)))  # no word at all
+    for row in rows[4::6]:
+        row["split"] = "test"
+    metrics = train(write_manifest(tmp_path / "clips.csv", rows), tmp_path / "run", "protocol=once")
+    tested = [row for row in rows if row["split"] == "test"]
+    model = lipread.load(tmp_path / "run")
+    answers = [model.predict(tmp_path / row["path"]).label for row in tested]
+    right = sum(answer == row["label"] for answer, row in zip(answers, tested, strict=True))
+    assert 0 < right < len(tested)
+    assert metrics["answer_accuracy"] == right / len(tested)
+    assert metrics["rejected"] == answers.count(None) > 0
+    assert [row["answer"] or None for row in predictions_of(tmp_path / "run")] == answers
+    assert evaluate(tmp_path / "run") == metrics
+    assert summary(metrics)[0].startswith(f"Accuracy {metrics['accuracy']:.1%}")
+    headline = summary(metrics | {"protocol": "all"})[0]
+    assert headline.startswith(f"Answer accuracy {metrics['answer_accuracy']:.1%}")
 
 
 def test_a_folder_that_is_no_run_is_refused(tmp_path):

@@ -12,7 +12,7 @@ from support.runs import array_corpus, array_manifest, command, refusal, train, 
 from torch.testing import assert_close
 
 from lipread.common.ranks import own_device
-from lipread.prediction.pipeline import Pipeline
+from lipread.prediction.model_file import read_model
 
 EXACT = {
     "hmm": ["model=hmm"],
@@ -27,12 +27,13 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
     manifest = array_manifest(folder / "data", speakers="ab", takes=5, noise=1.5)
     for name, overrides in EXACT.items():
-        train(manifest, folder / "alone" / name, *overrides)
+        # The ranks use the CPU, and on CUDA an MLP would draw other noise.
+        train(manifest, folder / "alone" / name, "device=cpu", *overrides)
     rows = array_corpus(folder / "tiny", speakers="ab", words=["up", "down"], takes=1)[::3]
     train(write_manifest(folder / "tiny/clips.csv", rows), folder / "alone/tiny", "model=hmm")
     train(array_manifest(folder / "spoilt", seed=1), folder / "alone/spoilt", "fold=0")
     np.save(folder / "spoilt/2.npy", np.full((3, 4), np.nan))  # only the second rank reads it
-    pixels = "features=pixels", "features.region=frame", "model=hmm"
+    pixels = "features=pixels", "features.region=whole", "model=hmm"
     command("train", "data=folders", *_pictures(folder), *pixels, "fold=0")
     torchrun("-m", "support.ranks", folder, cwd=folder)
     return folder
@@ -47,8 +48,8 @@ def _pictures(folder):
     return f"data.root='{folder}/pictures'", f"run_dir='{folder}/alone/pixels'"
 
 
-def reader_of(run):
-    return Pipeline.load(run / "folds/00/model.safetensors")
+def pipeline_of(run):
+    return read_model(run / "folds/00/model.safetensors").pipelines[0]
 
 
 def result_of(run):
@@ -72,10 +73,12 @@ def test_a_run_is_the_same_and_only_the_first_rank_writes_it(folder, name, ranks
     alone, shared = folder / "alone" / name, folder / "rank0" / name
     assert result_of(shared)["ranks"] == ranks
     assert result_of(shared)["labels"] == result_of(alone)["labels"]
-    assert_close(
-        reader_of(shared).state_dict(), reader_of(alone).state_dict(), rtol=2e-3, atol=2e-3
+    for part in "features", "recogniser":
+        states = (pipeline_of(run).get_submodule(part).state_dict() for run in (shared, alone))
+        assert_close(*states, rtol=2e-3, atol=2e-3)
+    assert pipeline_of(shared).facts["curve"] == pytest.approx(
+        pipeline_of(alone).facts["curve"], 1e-4
     )
-    assert reader_of(shared).facts["curve"] == pytest.approx(reader_of(alone).facts["curve"], 1e-4)
     assert not (folder / "rank1").exists()
 
 
@@ -87,19 +90,19 @@ def test_a_clip_that_one_rank_refuses_stops_both(folder):
 
 def test_torchrun_trains_the_default_model_within_its_sampling_error(tmp_path):
     manifest = array_manifest(tmp_path / "data", speakers="ab", takes=20)
-    arguments = "data=manifest", "data.root=data/clips.csv", "run_dir=shared"
+    arguments = "data=manifest", "data.root=data/clips.csv", "model=diffnet", "run_dir=shared"
     assert torchrun(ROOT / "train.py", *arguments, cwd=tmp_path).count("Accuracy") == 1
     assert result_of(tmp_path / "shared")["ranks"] == 2
 
     def levels(name):
-        return reader_of(tmp_path / name).recogniser.bank.networks.weight
+        return pipeline_of(tmp_path / name).recogniser.bank.networks.weight
 
     for seed in range(2):
-        train(manifest, tmp_path / f"seed{seed}", f"seed={seed}", "fold=0")
+        train(manifest, tmp_path / f"seed{seed}", f"seed={seed}", "model=diffnet", "fold=0")
     between_seeds = (levels("seed0") - levels("seed1")).norm()
     assert (levels("shared") - levels("seed0")).norm() < 2 * between_seeds
     assert between_seeds < levels("seed0").norm() / 10
-    features = (reader_of(tmp_path / name).features.state_dict() for name in ("shared", "seed0"))
+    features = (pipeline_of(tmp_path / name).features.state_dict() for name in ("shared", "seed0"))
     assert_close(*features, rtol=1e-3, atol=1e-3)
 
 

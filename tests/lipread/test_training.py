@@ -3,6 +3,7 @@
 import errno
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -21,7 +22,8 @@ from support.runs import (
     write_manifest,
 )
 
-from lipread.prediction.pipeline import Pipeline
+from lipread.experiment import training
+from lipread.prediction.model_file import read_model
 
 
 @pytest.fixture
@@ -30,9 +32,27 @@ def manifest(tmp_path):
 
 
 def models(run):
-    return [
-        Pipeline.load(path).state_dict() for path in sorted(run.glob("folds/*/model.safetensors"))
-    ]
+    files = sorted(run.glob("folds/*/model.safetensors"))
+    return [read_model(file).pipelines[0].state_dict() for file in files]
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    """A run on the clips of `manifest`, with the defaults."""
+    folder = tmp_path_factory.mktemp("whole")
+    train(array_manifest(folder), folder / "run")
+    return folder / "run"
+
+
+def noisy_answers(folder, change=None):
+    metrics = train(array_manifest(folder, noise=2, change=change), folder / "run")
+    assert 0.5 < metrics["accuracy"] < 1
+    return [row["prediction"] for row in predictions_of(folder / "run")]
+
+
+@pytest.fixture(scope="module")
+def plain_answers(tmp_path_factory):
+    return noisy_answers(tmp_path_factory.mktemp("plain"))
 
 
 def test_the_scripts_run_the_demo_from_end_to_end(tmp_path):
@@ -74,14 +94,13 @@ def test_shuffled_labels_score_at_chance(tmp_path):
     assert abs(metrics["accuracy"] - 1 / 3) < 3 * (2 / 9 / len(rows)) ** 0.5
 
 
-def test_nothing_in_a_model_depends_on_its_test_speaker(manifest, tmp_path):
-    train(manifest, tmp_path / "before")
+def test_nothing_in_a_model_depends_on_its_test_speaker(manifest, whole, tmp_path):
     for number in range(12):  # all of the first speaker
         np.save(
             manifest.with_name(f"{number}.npy"), np.random.default_rng(number).normal(9, 9, (30, 4))
         )
     train(manifest, tmp_path / "after")
-    before, after = models(tmp_path / "before"), models(tmp_path / "after")
+    before, after = models(whole), models(tmp_path / "after")
     torch.testing.assert_close(after[0], before[0], rtol=0, atol=0)
     with pytest.raises(AssertionError):  # so the cache did not hide the change either
         torch.testing.assert_close(after[1], before[1])
@@ -98,15 +117,8 @@ def test_nothing_in_a_model_depends_on_its_test_speaker(manifest, tmp_path):
         lambda x: np.c_[x, x],
     ],
 )
-def test_units_and_idle_features_change_no_answer(tmp_path, change):
-    answers = []
-    for name, option in ("plain", None), ("changed", change):
-        metrics = train(
-            array_manifest(tmp_path / name, noise=2, change=option), tmp_path / f"{name}-run"
-        )
-        answers.append([row["prediction"] for row in predictions_of(tmp_path / f"{name}-run")])
-    assert 0.5 < metrics["accuracy"] < 1
-    assert answers[0] == answers[1]
+def test_units_and_idle_features_change_no_answer(plain_answers, tmp_path, change):
+    assert noisy_answers(tmp_path, change) == plain_answers
 
 
 def test_one_frame_clips_and_outliers_train_and_score(manifest, tmp_path):
@@ -117,8 +129,10 @@ def test_one_frame_clips_and_outliers_train_and_score(manifest, tmp_path):
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left")])
-def test_an_interrupted_run_resumes_to_the_same_result(manifest, tmp_path, monkeypatch, failure):
-    expected, run = train(manifest, tmp_path / "whole"), tmp_path / "run"
+def test_an_interrupted_run_resumes_to_the_same_result(
+    manifest, whole, tmp_path, monkeypatch, failure
+):
+    expected, run = json.loads((whole / "metrics.json").read_text()), tmp_path / "run"
 
     def fsync(_):
         if (run / "folds/01/model.safetensors").exists():
@@ -126,20 +140,26 @@ def test_an_interrupted_run_resumes_to_the_same_result(manifest, tmp_path, monke
 
     with monkeypatch.context() as patch:
         patch.setattr("os.fsync", fsync)
+        patch.setattr(training, "most_at_once", lambda *_: 1)
         with pytest.raises(SystemExit):
             train(manifest, run)
     assert "2 of 3 folds are not trained" in refusal(evaluate, run)
     first = (run / "folds/00/model.safetensors").stat().st_mtime_ns
     assert train(manifest, run) == expected
     assert (run / "folds/00/model.safetensors").stat().st_mtime_ns == first
-    torch.testing.assert_close(models(run), models(tmp_path / "whole"), rtol=0, atol=0)
+    torch.testing.assert_close(models(run), models(whole), rtol=0, atol=0)
 
 
-def test_a_folder_with_another_run_is_left_alone(manifest, tmp_path):
-    run = tmp_path / "run"
-    train(manifest, run)
+def test_folds_at_work_together_give_what_they_do_in_turn(manifest, whole, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "most_at_once", lambda *_: 3)
+    train(manifest, tmp_path / "run")
+    torch.testing.assert_close(models(tmp_path / "run"), models(whole), rtol=1e-3, atol=1e-4)
+
+
+def test_a_folder_with_another_run_is_left_alone(manifest, whole, tmp_path):
+    run = shutil.copytree(whole, tmp_path / "run")
     before = contents(run)
-    assert "model.hidden=14 and not 3" in refusal(train, manifest, run, "model.hidden=3")
+    assert "seed=0 and not 3" in refusal(train, manifest, run, "seed=3")
     np.save(manifest.with_name("0.npy"), np.ones((9, 4)))
     assert "other data" in refusal(train, manifest, run)
     assert contents(run) == before
@@ -201,8 +221,8 @@ def test_a_bad_clip_is_named_before_the_folder_is_claimed(manifest, tmp_path, ar
     [
         ("model=nope", "diffnet_paper"),
         ("protocol.nope=1", "protocol.nope"),
-        ("model.nope=1", "model=diffnet has no setting nope"),
-        ("+model.nope=1", "no setting nope"),
+        ("model.nope=1", "has no setting nope"),
+        ("cache_gb=-1", "at least 0"),
         ("+data.nope=1", "no setting nope"),
         ("data=demo", "data=folders or data=manifest"),
         ("model.paths=0", "paths must be at least 1"),

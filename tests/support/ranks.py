@@ -15,6 +15,7 @@ import hmm
 from lipread.errors import InputError
 from lipread.experiment.runs import Run
 from lipread.experiment.training import train
+from lipread.features import FeatureCache
 
 TOPOLOGIES = {"left_right": hmm.left_right(3), "returning": hmm.fully_connected(3)}
 
@@ -58,7 +59,7 @@ def work(folder):
     for path in sorted(folder.glob("alone/*")):
         run = replace(Run.open(path), folder=folder / f"rank{rank}" / path.name)
         try:
-            train(run, folder / "cache", torch.device("cpu"), group=group)
+            train(run, FeatureCache(folder / "cache"), torch.device("cpu"), group=group)
         except InputError as error:
             outcomes[path.name] = str(error)
     torch.save(outcomes, folder / f"rank{rank}.pt")

@@ -1,0 +1,3 @@
+_target_: named.read
+root: ???
+suffix: .mp4

@@ -1,0 +1,4 @@
+_target_: dct.DCT
+order: 8
+dimensions: 16
+region: auto

@@ -1,0 +1,3 @@
+_target_: gru.GRU
+size: 64
+steps: 400
