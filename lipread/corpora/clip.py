@@ -1,6 +1,5 @@
 """One recording of one utterance."""
 
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,15 +8,12 @@ from typing import Literal
 import numpy as np
 
 from lipread.common.storage import content_digest
-from lipread.media import Frame, frame_files, read_frames, read_images
+from lipread.media import SOUND_SUFFIXES, Frame, frame_files, read_frames, read_images
 from lipread.sound.noise import Noise
-from lipread.sound.reading import SOUND_SUFFIXES, read_sound, stream_sound
+from lipread.sound.reading import read_sound, stream_sound
 
 Kind = Literal["pictures", "sound", "array"]
 SOLE_SPEAKER = "speaker"  # of a corpus that names none
-
-# Word processors curl apostrophes, and pasted text brings spaces and hyphens that do not show.
-_PLAIN = str.maketrans("‘’", "''", "\u00ad\u200b\u2060\ufeff")
 
 
 @dataclass(frozen=True)
@@ -32,12 +28,14 @@ class Clip:
     sound: Path | None = None  # where the sound has a file of its own; it starts with the pictures
     sound_digest: str = ""  # of that file
     noise: Noise | None = None  # to add to the sound, for a test
-    fingerprint: str = field(default="", compare=False)  # the same for copies with other tags
+    # "pictures+sound", once checked: the same for copies with other tags, and empty if unreadable.
+    fingerprint: str = field(default="", compare=False)
 
     @property
     def kind(self) -> Kind:
         suffix = self.path.suffix.lower()
-        return "array" if suffix == ".npy" else "sound" if suffix in SOUND_SUFFIXES else "pictures"
+        sound = suffix in SOUND_SUFFIXES or self.fingerprint.startswith("+")  # a browser's .webm
+        return "array" if suffix == ".npy" else "sound" if sound else "pictures"
 
     def files(self) -> Sequence[Path]:
         """Those that hold it, apart from its own sound file."""
@@ -73,10 +71,3 @@ class Clip:
         """With a digest of what it holds now, whatever its name."""
         sound_digest = content_digest([self.sound]) if self.sound else ""
         return replace(self, digest=content_digest(self.files()), sound_digest=sound_digest)
-
-
-def tidy(name: str) -> str:
-    """A speaker or a label, the same however its spaces, accents and apostrophes were typed."""
-    # A folder from an old archive may have a name that is not UTF-8.
-    name = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-    return " ".join(unicodedata.normalize("NFC", name).translate(_PLAIN).split())

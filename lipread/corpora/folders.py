@@ -1,30 +1,19 @@
 """A corpus whose folders name its speakers and words."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from lipread.common.terminal import note
 from lipread.corpora.checks import listed
-from lipread.corpora.clip import SOLE_SPEAKER, Clip, tidy
+from lipread.corpora.clip import SOLE_SPEAKER, Clip
+from lipread.corpora.labels import folder_label, visible
 from lipread.errors import InputError
-from lipread.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from lipread.media import IMAGE_SUFFIXES, SOUND_SUFFIXES, VIDEO_SUFFIXES
 from lipread.media.container import is_recording
 from lipread.media.images import is_animated
-from lipread.sound.reading import SOUND_SUFFIXES
 
 _CLIP_SUFFIXES = VIDEO_SUFFIXES | SOUND_SUFFIXES | {".npy"}
 _HELD_OUT = {"test", "val", "valid", "validation", "dev"}
-
-# What a folder's name cannot hold is written as its full-width form, after a mark that does not
-# show. So a name in which someone typed a full-width form keeps it.
-_MARK, _WIDER = "\u2060", ord("／") - ord("/")
-_FORBIDDEN = re.compile(r'[/\\:*?"<>|]|^\.|\.$')
-_ESCAPED = re.compile(f"{_MARK}([／＼：＊？＂＜＞｜．])")
-_RESERVED = re.compile(
-    r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)|__macosx|.*\.(json|safetensors)$", re.I
-)
-_MAX_NAME_BYTES = 255
 
 
 def read_folders(root: Path) -> list[Clip]:
@@ -33,12 +22,12 @@ def read_folders(root: Path) -> list[Clip]:
     One more level, anywhere, may be the split: folders called train and test.
     """
     paths, sounds = _paired(_clips_in(root, depth=4))
-    above = {path: list(path.relative_to(root).parts[:-1]) for path in paths}
+    above = {path: _labels_above(path, root) for path in paths}
     levels = list(zip(*above.values(), strict=False))
     split_level = next((n for n, names in enumerate(levels) if _are_splits(names)), None)
     clips = []
     for path, parts in above.items():
-        names, even = [*map(folder_label, parts)], len(parts) == len(levels)
+        names, even = list(parts), len(parts) == len(levels)
         split = "" if split_level is None or len(names) < 2 else names.pop(split_level).lower()
         if not even or len(names) not in (1, 2):
             raise InputError(
@@ -50,31 +39,12 @@ def read_folders(root: Path) -> list[Clip]:
     return clips
 
 
-def folder_name(label: str) -> str:
-    """A name, valid on any system, for the folder that `read_folders` will give this label.
-
-    >>> folder_name("thank you")
-    'thank you'
-    >>> folder_label(folder_name("../yes/no?"))
-    '../yes/no?'
-    """
-    label = tidy(label)
-    name = _FORBIDDEN.sub(lambda found: _MARK + chr(ord(found[0]) + _WIDER), label)
-    name = _MARK + name if _RESERVED.match(name) else name
-    if not label or re.search(r"[\x00-\x1f\x7f]", label):
-        raise InputError(f"{label!r} cannot be a label: it is empty, or holds a control character")
-    if len(name.encode()) > _MAX_NAME_BYTES:
-        raise InputError(f"{label[:20]}…: too long for a folder's name, {_MAX_NAME_BYTES} bytes")
-    return name
-
-
-def folder_label(name: str) -> str:
-    """The label that a folder's name stands for."""
-    return tidy(_ESCAPED.sub(lambda found: chr(ord(found[1]) - _WIDER), name))
+def _labels_above(path: Path, root: Path) -> list[str]:
+    return [folder_label(root / folder) for folder in path.relative_to(root).parents[-2::-1]]
 
 
 def _are_splits(names: Iterable[str]) -> bool:
-    found = {tidy(name).lower() for name in names}
+    found = {name.lower() for name in names}
     return len(found) > 1 and found - _HELD_OUT == {"train"}
 
 
@@ -96,7 +66,7 @@ def _paired(paths: list[Path]) -> tuple[list[Path], dict[Path, Path]]:
 
 
 def _clips_in(folder: Path, depth: int) -> list[Path]:
-    clips, unknown, entries = [], [], _visible(folder)
+    clips, unknown, entries = [], [], visible(folder)
     pictures = [entry for entry in entries if entry.suffix.lower() in IMAGE_SUFFIXES]
     for entry in entries:
         if entry.is_dir():
@@ -117,16 +87,10 @@ def _clips_in(folder: Path, depth: int) -> list[Path]:
 
 def _clips_of(folder: Path, depth: int) -> list[Path]:
     """The folder itself if it holds frames. Pictures beside clips are only thumbnails."""
-    inside, entries = _clips_in(folder, depth) if depth else [], _visible(folder)
+    inside, entries = _clips_in(folder, depth) if depth else [], visible(folder)
     pictures = [entry for entry in entries if entry.suffix.lower() in IMAGE_SUFFIXES]
     if len(pictures) > bool(inside) and all(Clip(path).kind == "sound" for path in inside):
         return [folder]
     if not (inside or any(entry.is_dir() for entry in entries)):
         note(f"{folder}: left out, for it holds no clip of a known kind")
     return inside
-
-
-def _visible(folder: Path) -> list[Path]:
-    return sorted(
-        entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX"))
-    )

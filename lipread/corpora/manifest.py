@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from itertools import islice, zip_longest
 from pathlib import Path
 
-from lipread.corpora.clip import SOLE_SPEAKER, Clip, tidy
+from lipread.corpora.clip import SOLE_SPEAKER, Clip
+from lipread.corpora.labels import tidy
 from lipread.errors import InputError
 
 MAX_BYTES = 256 * 2**20

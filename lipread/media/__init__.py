@@ -1,6 +1,6 @@
 """Frames from videos, folders and image files, streamed one at a time."""
 
-from lipread.media.container import open_media
+from lipread.media.container import SOUND_SUFFIXES, open_media
 from lipread.media.frame import MAX_FRAMES, MAX_PIXELS, MAX_SECONDS, Frame
 from lipread.media.images import IMAGE_SUFFIXES, frame_files, read_images
 from lipread.media.reading import expected_frames, read_frames
@@ -11,6 +11,7 @@ __all__ = [
     "MAX_FRAMES",
     "MAX_PIXELS",
     "MAX_SECONDS",
+    "SOUND_SUFFIXES",
     "VIDEO_SUFFIXES",
     "Frame",
     "expected_frames",

@@ -11,6 +11,10 @@ from av.container import InputContainer
 
 from lipread.errors import InputError
 
+SOUND_SUFFIXES = frozenset(
+    {".aac", ".aif", ".aiff", ".au", ".caf", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus"}
+    | {".ac3", ".aifc", ".amr", ".mka", ".mp2", ".sph", ".w64", ".wav", ".weba", ".wma", ".wv"}
+)
 # Before version 19, PyAV refuses a file for a tag that is not UTF-8.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 _NOT_VIDEO = "_pipe", "image2", "ico", "tty", "bin", "idf"  # FFmpeg plays images, and text
@@ -87,6 +91,8 @@ def decode(container: InputContainer, stream: Any, file: Path | None = None) -> 
     if stream.codec_context is None:
         raise InputError(f"{container.name}: FFmpeg has no decoder for its {stream.type}")
     may_jump, offset, expected = _clock_may_jump(container), 0, None
+    rate = stream.type == "video" and stream.guessed_rate
+    usual = round(1 / (rate * stream.time_base)) if rate else 0
     for frame in _frames(container, stream, file):
         stamp, tick = frame.best_effort_timestamp, stream.time_base
         if stamp is None:
@@ -95,7 +101,7 @@ def decode(container: InputContainer, stream: Any, file: Path | None = None) -> 
             step = stamp + offset - expected
             offset -= 0 if _JUMPS[0] < float(step * tick) < _JUMPS[1] else step
         frame.pts, frame.time_base = stamp + offset, tick
-        expected = frame.pts + frame.duration
+        expected = frame.pts + (frame.duration or usual)
         yield frame
 
 

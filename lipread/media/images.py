@@ -87,6 +87,8 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 
 def _read_image(path: Path, colour: bool) -> np.ndarray:
     with _opened(path) as header:
+        if header.format == "BMP":  # OpenCV would print its own complaint
+            header.load()
         header.verify()
         content = path.read_bytes()
         if header.format == "PPM":  # OpenCV ignores the level that such a file calls white

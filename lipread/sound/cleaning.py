@@ -26,8 +26,9 @@ def downmix(channels: np.ndarray) -> np.ndarray:
     return channels @ (signs * amplitudes / amplitudes.sum()).astype(np.float32)
 
 
-def peak_power(sound: np.ndarray, rate: int) -> float:
-    return float(_framed(sound, rate).var(1, np.float64).max(initial=0))
+def frame_powers(sound: np.ndarray, rate: int) -> np.ndarray:
+    """Of each whole tenth of a second."""
+    return _framed(sound, rate).var(1, np.float64)
 
 
 def mains_hum(sound: np.ndarray, rate: int, loudest: float, part: slice) -> np.ndarray | float:

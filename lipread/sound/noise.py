@@ -12,8 +12,8 @@ import numpy as np
 from lipread.common.settings import digest_of
 from lipread.common.storage import content_digest
 from lipread.errors import InputError
-from lipread.media import VIDEO_SUFFIXES
-from lipread.sound.reading import RATE, SOUND_SUFFIXES, read_sound
+from lipread.media import SOUND_SUFFIXES, VIDEO_SUFFIXES
+from lipread.sound.reading import RATE, read_sound
 
 MAX_SECONDS = 3600  # of all the recordings of one source
 _MOST_DECIBELS = 100

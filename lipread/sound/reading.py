@@ -10,12 +10,8 @@ import numpy as np
 
 from lipread.errors import InputError
 from lipread.media.container import best_audio, best_video, decode, open_media, refusing
-from lipread.sound.cleaning import downmix, mains_hum, peak_power
+from lipread.sound.cleaning import downmix, frame_powers, mains_hum
 
-SOUND_SUFFIXES = frozenset(
-    {".aac", ".aif", ".aiff", ".au", ".caf", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus"}
-    | {".ac3", ".aifc", ".amr", ".mka", ".mp2", ".sph", ".w64", ".wav", ".weba", ".wma", ".wv"}
-)
 RATE = 16_000
 MAX_SECONDS = 60
 _DRIFT = 0.02  # seconds by which a timestamp may miss its sample, as coarse ones do
@@ -46,7 +42,7 @@ def stream_sound(path: Path, rate: int = RATE, keep_hum: bool = False) -> Iterat
         if not np.isfinite(window).all():
             raise InputError(f"{path}: the sound holds NaN or an infinity")
         sound = downmix(window)
-        loudest = max(loudest or 0, peak_power(sound, rate))
+        loudest = frame_powers(sound, rate).max(initial=loudest or 0)
         yield sound[middle] if keep_hum else sound[middle] - mains_hum(sound, rate, loudest, middle)
     if loudest is None:
         raise InputError(f"{path}: the sound is empty")

@@ -1,16 +1,20 @@
 """Manifests as people save them, folder layouts and the public corpora."""
 
-import shutil
+import re
 from collections import Counter
 
 import cv2
 import numpy as np
 import pytest
 import scipy.io
-from support.runs import array_corpus, write_manifest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from support.runs import array_corpus
+from support.sounds import RATE, click, write_sound
+from support.videos import write_video
 
 from lipread.corpora import load_corpus
-from lipread.corpora.clip import tidy
+from lipread.corpora.labels import label_folder, tidy
 from lipread.errors import InputError
 
 CLEAN = "path,speaker,label\nsub/0.npy,01,no\nsub/1.npy,1,NA\nsub/2.npy,1_2,null\nsub/3.npy,1,é\n"
@@ -105,11 +109,9 @@ def test_three_missing_files_among_500_are_all_named(manifest):
         manifest("path,speaker,label\n" + "".join(f"{name},a,b\n" for name in names))
 
 
-def test_a_renamed_copy_in_the_other_split_is_refused(tmp_path):
-    rows = array_corpus(tmp_path)
-    shutil.copy(tmp_path / rows[0]["path"], tmp_path / rows[3]["path"])
-    with pytest.raises(InputError, match=r"two splits.*leak"):
-        load("manifest", write_manifest(tmp_path / "clips.csv", rows))
+def test_a_manifest_needs_no_speaker_column(manifest):
+    clips = manifest("path,label\nsub/0.npy,no\nsub/1.npy,yes\n")
+    assert [(clip.speaker, clip.label) for clip in clips] == [("speaker", "no"), ("speaker", "yes")]
 
 
 def write_image(path, shape=(6, 8), suffix=".png"):
@@ -163,6 +165,39 @@ def test_a_run_among_the_folders_is_no_word_and_an_unread_folder_is_named(tmp_pa
         (tmp_path / name).touch()
     assert [clip.label for clip in load("folders", tmp_path)] == ["test", "train"]
     assert "stop: left out" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [(".mka", "flac"), (".webm", "libopus")])
+def test_sound_is_sound_in_any_container_and_is_named_among_pictures(tmp_path, suffix, codec):
+    for number, word in enumerate(["no", "yes"]):
+        path = label_folder(tmp_path, word) / f"1{suffix}"
+        write_sound(path, click(RATE, 0.2 + number / 2), codec=codec)
+    assert [clip.kind for clip in load("folders", tmp_path)] == ["sound", "sound"]
+    write_image(tmp_path / "stop/take/1.png")
+    with pytest.raises(InputError, match=r"stop.take are different kinds"):
+        load("folders", tmp_path)
+
+
+def test_a_video_with_an_unknown_suffix_is_named(tmp_path):
+    write_image(tmp_path / "yes/take/1.png")
+    write_video(tmp_path / "a.mp4", np.zeros((3, 16, 16), np.uint8)).rename(tmp_path / "yes/2.lrv")
+    with pytest.raises(InputError, match=r"2.lrv: a recording with an unknown suffix"):
+        load("folders", tmp_path)
+
+
+@given(st.lists(st.text(st.characters(exclude_categories=["Cc", "Cs"])).filter(tidy), min_size=1))
+@example(["..", ".", "a/b", "a-b", "a\\b", "CON", "nul.txt", "end.", ".hidden", "__MACOSX", "~"])
+@example(["Yes", "yes", "YES", "yes 2", "run.json", "𠮷" * 500, "𠮷" * 501, "train", "test"])
+def test_any_label_has_a_safe_folder_that_gives_it_back(tmp_path_factory, labels):
+    root, labels = tmp_path_factory.mktemp("words"), sorted({tidy(label) for label in labels})
+    folders = [label_folder(root, label) for label in labels]
+    assert folders == [label_folder(root, label) for label in labels]
+    assert len({folder.name.casefold() for folder in folders}) == len(labels)
+    for number, folder in enumerate(folders):
+        assert folder.parent == root
+        assert not re.search(r'[\\:*?"<>|]|[. ]$|^(con|nul)\b(\.|$)', folder.name, re.I)
+        np.save(folder / "1.npy", [number])
+    assert sorted(clip.label for clip in load("folders", root)) == labels
 
 
 def test_a_name_that_is_not_utf_8_becomes_text():

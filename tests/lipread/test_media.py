@@ -1,18 +1,20 @@
+import io
 import subprocess
 import sys
 import tracemalloc
 import wave
 
+import av
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
 from scipy.io import savemat
-from support.videos import write_video
+from support.videos import encode, video_stream, write_video, writing
 
 from lipread.errors import InputError
 from lipread.media import frame as limits
-from lipread.media import read_frames, read_images
+from lipread.media import read_frames, read_images, stream_frames
 
 
 def pictures(count=6, height=48, width=64):
@@ -27,6 +29,11 @@ def pictures(count=6, height=48, width=64):
 
 def images_of(path, colour=True):
     return np.array([frame.image for frame in read_frames(path, colour)])
+
+
+def times_of(path):
+    times = np.array([frame.time for frame in read_frames(path)])
+    return times - times[0]
 
 
 def difference(first, second):
@@ -65,12 +72,67 @@ def test_a_name_with_a_colon_is_a_file(tmp_path, monkeypatch):
     assert len(images_of("take:1.mp4")) == 6
 
 
-@pytest.mark.parametrize("degrees", [90, 180, -90])
-def test_a_rotation_tag_is_obeyed(tmp_path, degrees):
+@pytest.mark.parametrize("mirror", [False, True])
+@pytest.mark.parametrize("degrees", [0, 90, 180, -90])
+def test_the_display_matrix_is_obeyed(tmp_path, degrees, mirror):
     upright = pictures()
-    stored = np.rot90(upright, -degrees // 90, axes=(1, 2))
-    path = write_video(tmp_path / "phone.mp4", stored, rotation=degrees)
+    stored = np.rot90(upright[:, :, :: -1 if mirror else 1], -degrees // 90, axes=(1, 2))
+    path = write_video(tmp_path / "phone.mp4", stored, rotation=degrees, mirror=mirror)
     assert difference(images_of(path), upright) < 2
+
+
+@pytest.mark.parametrize(("name", "degrees"), [("a.mp4", 0), ("a.mp4", 90), ("a.ts", 0)])
+def test_wide_pixels_are_made_square(tmp_path, name, degrees):
+    settings = {"rotation": degrees, "x264-params": "sar=2/1"}
+    path = write_video(tmp_path / name, pictures(width=32), **settings)
+    assert difference(images_of(path), np.rot90(pictures(), degrees // 90, axes=(1, 2))) < 3
+
+
+@pytest.mark.parametrize("piped", [False, True])
+@pytest.mark.parametrize("suffix", [".avi", ".mkv", ".ts", ".flv", ".h264"])
+def test_b_frames_come_in_order_at_even_times(tmp_path, suffix, piped):
+    settings = {"piped": piped, "x264-params": "bframes=3:b-adapt=0"}
+    path = write_video(tmp_path / f"a{suffix}", pictures(12), **settings)
+    assert difference(images_of(path), pictures(12)) < 2
+    assert times_of(path) == pytest.approx(np.arange(12) / 25, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "start"),
+    [(".mkv", 4000), (".mp4", 4000), (".flv", 4000), (".ts", 4000), (".ts", 2**33 / 90_000 - 0.2)],
+)
+def test_a_clock_may_start_late_or_wrap(tmp_path, suffix, start):
+    path = write_video(tmp_path / f"a{suffix}", pictures(12), start + np.arange(12) / 25)
+    assert times_of(path) == pytest.approx(np.arange(12) / 25, abs=1e-3)
+
+
+def test_joined_broadcasts_are_one_clip(tmp_path):
+    parts = [write_video(tmp_path / f"{t}.ts", pictures(), t + np.arange(6) / 25) for t in (9, 2)]
+    (tmp_path / "both.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    assert times_of(tmp_path / "both.ts") == pytest.approx(np.arange(12) / 25, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.mp4"])
+@pytest.mark.parametrize(
+    ("codec", "pixels", "count"), [("mjpeg", "yuvj420p", 1), ("h264", "yuv420p", 6)]
+)
+def test_the_main_video_is_chosen_over_a_cover_or_a_preview(tmp_path, name, codec, pixels, count):
+    with writing(tmp_path / name) as container:
+        other = video_stream(container, (96, 96), codec, pixels)
+        main = video_stream(container, (48, 64))
+        main.disposition = av.stream.Disposition.default
+        encode(other, pictures(count, 96, 96))
+        encode(main, pictures())
+    assert difference(images_of(tmp_path / name), pictures()) < 2
+
+
+def test_a_pipe_is_read_as_far_as_it_goes(tmp_path):
+    noise = np.random.default_rng(0).integers(256, size=(20, 48, 64), dtype=np.uint8)
+    path = write_video(tmp_path / "a.mkv", noise, piped=True)
+    half = io.BytesIO(path.read_bytes()[: path.stat().st_size // 2])
+    images = [frame.image for frame in stream_frames(half)]
+    assert 8 <= len(images) <= 10
+    assert np.array_equal(images, images_of(path, colour=False)[: len(images)])
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
@@ -80,11 +142,6 @@ def test_a_rotation_tag_is_obeyed(tmp_path, degrees):
 def test_timestamps_are_the_true_ones(tmp_path, times, suffix):
     path = write_video(tmp_path / f"a{suffix}", pictures(), times)
     assert [frame.time for frame in read_frames(path)] == pytest.approx(times, abs=1e-3)
-
-
-def test_a_stream_without_timestamps_gets_increasing_ones(tmp_path):
-    path = write_video(tmp_path / "raw.h264", pictures())
-    assert (np.diff([frame.time for frame in read_frames(path)]) > 0).all()
 
 
 def test_4k_is_streamed_not_gathered(tmp_path):
@@ -143,6 +200,7 @@ def test_limits_are_enforced_before_the_first_frame(tmp_path, monkeypatch):
     long = write_video(tmp_path / "long.mp4", pictures(3), [0, 2000, 4000])
     with pytest.raises(InputError, match="3600 seconds"):
         next(read_frames(long))
+    assert len(list(read_frames(long, limited=False))) == 3
     Image.new("1", (10_000, 10_000)).save(tmp_path / "huge.png")
     refusal(tmp_path / "huge.png", "10000 x 10000")
     monkeypatch.setattr(limits, "MAX_PIXELS", 1000)
@@ -172,12 +230,35 @@ def test_images_need_no_suffix_and_come_in_rgb(tmp_path):
     assert np.array_equal([frame.image for frame in frames], original)
 
 
-@pytest.mark.parametrize("suffix", [".png", ".jpg", ".pgm"])
-def test_an_image_cut_short_is_refused(tmp_path, suffix):
+@pytest.mark.parametrize("white", [15, 255, 1023, 4095, 65535])
+def test_a_pgm_is_scaled_by_the_level_that_it_calls_white(tmp_path, white):
+    levels = np.linspace(0, white, 16).astype(">u2" if white > 255 else "u1")
+    (tmp_path / "1.pgm").write_bytes(b"P5 16 2 %d\n" % white + levels.tobytes() * 2)
+    assert images_of(tmp_path, colour=False)[0, 0] == pytest.approx(np.linspace(0, 255, 16), abs=1)
+
+
+@pytest.mark.parametrize("suffix", [".webp", ".png", ".gif"])
+def test_an_animated_image_gives_all_its_frames_at_their_times(tmp_path, suffix):
+    first, *rest = map(Image.fromarray, pictures(4))
+    path = tmp_path / f"a{suffix}"
+    first.save(path, save_all=True, append_images=rest, duration=[40, 100, 60, 40], lossless=True)
+    assert difference(images_of(path), pictures(4)) < 4
+    assert times_of(path) == pytest.approx([0, 0.04, 0.14, 0.2])
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".pgm", ".bmp", ".tif", ".webp", ".mat"])
+def test_an_image_or_matlab_file_cut_anywhere_is_refused(tmp_path, suffix, capfd):
+    path = tmp_path / f"1{suffix}"
     noise = np.random.default_rng(0).integers(256, size=(48, 64), dtype=np.uint8)
-    content = cv2.imencode(suffix, noise)[1].tobytes()
-    (tmp_path / f"1{suffix}").write_bytes(content[: len(content) // 2])
-    refusal(tmp_path / f"1{suffix}", "cut short")
+    if suffix == ".mat":
+        savemat(path, {"vid": noise, "siz": [48, 64, 1]})
+    else:
+        cv2.imwrite(str(path), noise)
+    content = path.read_bytes()
+    for size in *range(1, 140, 3), len(content) // 2:
+        path.write_bytes(content[:size])
+        refusal(path, "cut short")
+    assert not capfd.readouterr().err
 
 
 def test_every_real_grid_clip_with_contours_is_read_whole(corpora):
@@ -199,6 +280,8 @@ def test_an_avletters_file_is_a_video(tmp_path):
     assert np.array_equal(images_of(tmp_path / "A1_Ann-lips.mat", colour=False), original)
     savemat(tmp_path / "other.mat", {"x": 1})
     refusal(tmp_path / "other.mat", "not an AVLetters video")
+    (tmp_path / "new.mat").write_bytes(b"MATLAB 7.3".ljust(124) + b"\0\2IM" + bytes(512))
+    refusal(tmp_path / "new.mat", "save it with -v7")
 
 
 def test_a_photograph_is_turned_upright_by_its_tag(tmp_path):

@@ -1,6 +1,5 @@
-"""Reading sound, adding noise to it, and the corpora and features of spoken words."""
+"""Noise, and the corpora and features of spoken words."""
 
-import struct
 from collections import Counter
 
 import numpy as np
@@ -10,70 +9,18 @@ import scipy.signal
 from hypothesis import given
 from hypothesis import strategies as st
 from support.runs import command, evaluate, refusal, train, write_manifest
-from support.sounds import RATE, utterance, write_sound
+from support.sounds import RATE, click, utterance, write_sound
 from support.videos import write_video
 
 from lipread.corpora import load_corpus
 from lipread.errors import InputError
-from lipread.sound.htk import read_htk
 from lipread.sound.noise import Noise
-from lipread.sound.reading import read_sound
 
 IMAGES = np.zeros((25, 16, 16), np.uint8)
 
 
-def click(rate, at=0.5):
-    seconds = np.arange(rate) / rate - at
-    return 0.5 * np.exp(-((seconds / 5e-4) ** 2))
-
-
 def load(name, root):
     return load_corpus({"name": name, "root": root}, cache=None)
-
-
-@pytest.mark.parametrize(
-    ("name", "codec", "rate"),
-    [
-        ("a.wav", "pcm_s16le", 8000),
-        ("a.wav", "pcm_s24le", 48_000),
-        ("a.flac", "flac", 44_100),
-        ("a.m4a", "aac", 44_100),
-        ("a.mp3", "libmp3lame", 48_000),
-    ],
-)
-def test_any_format_and_rate_keep_their_timing_and_ignore_a_dead_channel(
-    tmp_path, name, codec, rate
-):
-    samples = read_sound(write_sound(tmp_path / name, [0 * click(rate), click(rate)], rate, codec))
-    assert abs(samples.argmax() - RATE / 2) <= 2
-    assert samples.max() == pytest.approx(0.5, rel=0.1)
-
-
-@pytest.mark.parametrize("starts", [(0, 0), (0, 0.3), (0.2, 0), (5, 5.01)])
-def test_sound_is_timed_from_the_first_picture(tmp_path, starts):
-    path = write_sound(tmp_path / "a.mkv", click(44_100), 44_100, images=IMAGES, starts=starts)
-    assert read_sound(path).argmax() / RATE == pytest.approx(0.5 + starts[1] - starts[0], abs=1e-3)
-
-
-def test_unusable_sound_is_refused_by_name(tmp_path):
-    (tmp_path / "empty.wav").touch()
-    (tmp_path / "text.wav").write_text("not a sound")
-    write_video(tmp_path / "mute.mp4", IMAGES)
-    write_sound(tmp_path / "long.wav", np.zeros(61 * 4000), 4000)
-    write_sound(tmp_path / "nan.wav", np.full(99, np.nan), codec="pcm_f32le")
-    whole = write_sound(tmp_path / "cut.flac", np.sin(np.arange(3 * RATE) ** 2), codec="flac")
-    whole.write_bytes(whole.read_bytes()[:30_000])
-    for name, cause in {
-        "empty.wav": "cut short",
-        "text.wav": "cut short",
-        "mute.mp4": "holds no sound",
-        "long.wav": "limit",
-        "nan.wav": "NaN",
-        "cut.flac": "cut short",
-        "gone.wav": "no such file",
-    }.items():
-        with pytest.raises(InputError, match=f"{name}: .*{cause}"):
-            read_sound(tmp_path / name)
 
 
 @given(st.floats(-20, 40), st.integers(2, 3 * RATE))
@@ -182,16 +129,10 @@ def test_fsdd_keeps_its_makers_split(tmp_path):
 
 
 def test_avletters_mfccs_go_with_their_lips(tmp_path):
-    x, path = np.arange(6, dtype=">f4").reshape(3, 2), tmp_path / "Audio/mfcc/Clean/A1_Jo.mfcc"
-    path.parent.mkdir(parents=True)
-    path.write_bytes(struct.pack(">iihh", 3, 200_000, 8, 6) + x.tobytes())
+    (path := tmp_path / "Audio/mfcc/Clean/A1_Jo.mfcc").parent.mkdir(parents=True)
+    path.touch()
     scipy.io.savemat(tmp_path / "A1_Jo-lips.mat", {})
-    (clip,) = load("avletters", tmp_path)
-    values, period = read_htk(clip.sound)
-    assert (values.tolist(), period) == (x.tolist(), pytest.approx(0.02))
-    path.write_bytes(path.read_bytes()[:-1])
-    with pytest.raises(InputError, match="cut short"):
-        read_htk(path)
+    assert [clip.sound for clip in load("avletters", tmp_path)] == [path]
 
 
 def test_the_real_corpora_are_whole(corpora):

@@ -5,18 +5,21 @@ from fractions import Fraction
 import av
 import numpy as np
 from support.runs import write_manifest
+from support.videos import writing
 
 RATE = 16_000
 SLOTS = ("bin", "lay"), ("blue", "red", "white"), ("now", "soon")
 WORDS = [word for slot in SLOTS for word in slot]
 
 
-def write_sound(path, samples, rate=RATE, codec="pcm_s16le", images=(), starts=(0, 0)):
-    """`samples` are (samples,) or (2, samples). `starts` are the pictures' time and the sound's."""
+def write_sound(path, samples, rate=RATE, codec="pcm_s16le", images=(), starts=(0, 0), **options):
+    """`samples` are (samples,) or (channels, samples); `starts`, of the pictures and the sound."""
     samples = np.atleast_2d(samples).astype(np.float32)
-    layout = "mono" if len(samples) == 1 else "stereo"
-    with av.open(str(path), "w") as container:
+    layout = {1: "mono", 2: "stereo", 8: "7.1"}[len(samples)]
+    with writing(path, **options) as container:
         sound = container.add_stream(codec, rate=rate, layout=layout)
+        # MP3's bit rate varies. PyAV 19's AAC encoder hangs if asked for more bits than it can use.
+        sound.options = {"b": str(2 * rate * len(samples)), "abr": "1"}
         if len(images):
             pictures = container.add_stream("ffv1", rate=25)
             pictures.height, pictures.width, pictures.pix_fmt = *images[0].shape, "gray"
@@ -26,13 +29,18 @@ def write_sound(path, samples, rate=RATE, codec="pcm_s16le", images=(), starts=(
                 container.mux(pictures.encode(frame))
             container.mux(pictures.encode())
         for start in range(0, samples.shape[1], 1024):
-            piece = np.ascontiguousarray(samples[:, start : start + 1024])
-            frame = av.AudioFrame.from_ndarray(piece, format="fltp", layout=layout)
+            piece = samples[:, start : start + 1024].T.flatten()[None]
+            frame = av.AudioFrame.from_ndarray(piece, format="flt", layout=layout)
             frame.rate, frame.time_base = rate, Fraction(1, rate)
             frame.pts = start + round(rate * starts[1])
             container.mux(sound.encode(frame))
         container.mux(sound.encode())
     return path
+
+
+def click(rate, at=0.5):
+    seconds = np.arange(rate) / rate - at
+    return 0.5 * np.exp(-((seconds / 5e-4) ** 2))
 
 
 def utterance(said, random, rate=RATE):
