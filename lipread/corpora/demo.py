@@ -36,7 +36,8 @@ def _write_lossless(path: Path, images: np.ndarray) -> None:
         av.open(file, "w", "matroska", container_options={"fflags": "+bitexact"}) as container,
     ):
         stream = container.add_stream("ffv1", rate=RATE)
-        stream.height, stream.width, stream.pix_fmt = *images.shape[1:3], "bgr0"
+        codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = *images.shape[1:3], "bgr0"
         for image in images:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
         container.mux(stream.encode())

@@ -5,7 +5,7 @@ from fractions import Fraction
 import av
 import numpy as np
 from support.runs import write_manifest
-from support.videos import writing
+from support.videos import encode, video_stream, writing
 
 RATE = 16_000
 SLOTS = ("bin", "lay"), ("blue", "red", "white"), ("now", "soon")
@@ -19,15 +19,10 @@ def write_sound(path, samples, rate=RATE, codec="pcm_s16le", images=(), starts=(
     with writing(path, **options) as container:
         sound = container.add_stream(codec, rate=rate, layout=layout)
         # MP3's bit rate varies. PyAV 19's AAC encoder hangs if asked for more bits than it can use.
-        sound.options = {"b": str(2 * rate * len(samples)), "abr": "1"}
+        sound.options = {"b": str(2 * rate * len(samples))} | ({"abr": "1"} if "mp3" in codec else {})
         if len(images):
-            pictures = container.add_stream("ffv1", rate=25)
-            pictures.height, pictures.width, pictures.pix_fmt = *images[0].shape, "gray"
-            for number, image in enumerate(images):
-                frame = av.VideoFrame.from_ndarray(image, format="gray")
-                frame.pts, frame.time_base = number + round(25 * starts[0]), Fraction(1, 25)
-                container.mux(pictures.encode(frame))
-            container.mux(pictures.encode())
+            pictures = video_stream(container, images[0].shape, "ffv1", "gray")
+            encode(pictures, images, starts[0] + np.arange(len(images)) / 25)
         for start in range(0, samples.shape[1], 1024):
             piece = samples[:, start : start + 1024].T.flatten()[None]
             frame = av.AudioFrame.from_ndarray(piece, format="flt", layout=layout)

@@ -20,7 +20,8 @@ def writing(path, piped=False, options=None):
 def video_stream(container, shape, codec="libx264", pixels="yuv444p", **settings):
     usual = {"crf": "12", "preset": "ultrafast"} if codec == "libx264" else {}
     stream = container.add_stream(codec, rate=25, options=usual | settings)
-    stream.height, stream.width, stream.pix_fmt = *shape[:2], pixels
+    context = stream.codec_context
+    context.height, context.width, context.pix_fmt = *shape[:2], pixels
     return stream
 
 
