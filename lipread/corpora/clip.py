@@ -1,5 +1,6 @@
 """One recording of one utterance."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from lipread.common.storage import content_digest
 from lipread.media import SOUND_SUFFIXES, Frame, frame_files, read_frames, read_images
+from lipread.media.container import has_sound
 from lipread.sound.noise import Noise
 from lipread.sound.reading import read_sound, stream_sound
 
@@ -30,6 +32,15 @@ class Clip:
     noise: Noise | None = None  # to add to the sound, for a test
     # "pictures+sound", once checked: the same for copies with other tags, and empty if unreadable.
     fingerprint: str = field(default="", compare=False)
+
+    @classmethod
+    def at(cls, path: Path) -> "Clip":
+        """A clip on its own. If it has no sound, a sound file of the same name supplies that."""
+        namesakes = (path.parent / (path.stem + suffix) for suffix in sorted(SOUND_SUFFIXES))
+        sound = (
+            next(filter(os.path.isfile, namesakes), None) if cls(path).kind == "pictures" else None
+        )
+        return cls(path, sound=sound if sound and not has_sound(path) else None)
 
     @property
     def kind(self) -> Kind:

@@ -63,6 +63,12 @@ def best_audio(container: InputContainer) -> Any:
     return container.streams.best("audio", best_video(container))
 
 
+def has_sound(path: Path) -> bool:
+    with suppress(av.FFmpegError, OSError), open_media(path) as container:
+        return bool(container.streams.audio)
+    return False
+
+
 def is_recording(path: Path) -> bool:
     """Whether FFmpeg finds moving pictures or sound in a file, whatever it is called."""
     with suppress(av.FFmpegError, OSError), open_media(path) as container:

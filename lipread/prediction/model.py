@@ -64,7 +64,7 @@ class Model:
 
     def words_in(self, path: str | PathLike[str], strictness: float = STRICTNESS) -> Iterator[Word]:
         """Each word of a file, as soon as it has been read."""
-        if (clip := Clip(Path(path).expanduser())).missing():
+        if (clip := Clip.at(Path(path).expanduser())).missing():
             raise InputError(f"{path}: no such file or folder")
         return Listener(self, strictness, clip.identified()).read()
 

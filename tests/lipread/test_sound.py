@@ -12,6 +12,7 @@ from support.runs import command, evaluate, refusal, train, write_manifest
 from support.sounds import RATE, click, utterance, write_sound
 from support.videos import write_video
 
+import lipread
 from lipread.corpora import load_corpus
 from lipread.errors import InputError
 from lipread.sound.noise import Noise
@@ -90,6 +91,8 @@ def test_a_clips_own_sound_file_is_read_and_watched(words, tmp_path):
         rows.append({"path": path.name, "speaker": clip.speaker, "label": clip.label} | sound)
     manifest = write_manifest(tmp_path / "clips.csv", rows)
     assert train(manifest, tmp_path / "run", "features=sound")["accuracy"] == 1
+    model = lipread.load(tmp_path / "run")
+    assert model.predict(tmp_path / "3.mp4").label == rows[3]["label"]
     write_sound(tmp_path / "3.wav", click(RATE))
     assert "has changed" in refusal(evaluate, tmp_path / "run")
     (tmp_path / "3.wav").unlink()

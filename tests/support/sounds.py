@@ -19,7 +19,9 @@ def write_sound(path, samples, rate=RATE, codec="pcm_s16le", images=(), starts=(
     with writing(path, **options) as container:
         sound = container.add_stream(codec, rate=rate, layout=layout)
         # MP3's bit rate varies. PyAV 19's AAC encoder hangs if asked for more bits than it can use.
-        sound.options = {"b": str(2 * rate * len(samples))} | ({"abr": "1"} if "mp3" in codec else {})
+        sound.codec_context.options = {"b": str(2 * rate * len(samples))} | (
+            {"abr": "1"} if "mp3" in codec else {}
+        )
         if len(images):
             pictures = video_stream(container, images[0].shape, "ffv1", "gray")
             encode(pictures, images, starts[0] + np.arange(len(images)) / 25)
