@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint gpu
+.PHONY: setup demo test lint docs oldest newest gpu
 
 setup: .venv/installed
 
@@ -21,7 +21,31 @@ test: setup
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
+
+docs: setup
+	$(BIN)/mkdocs build --strict
 
 gpu: setup
 	$(BIN)/python -m benchmarks.gpu
+
+# The oldest Python with the lowest bounds, and the newest with the newest libraries. Each runs the
+# demo and the tests that lean most on other libraries, with caches of its own.
+VERSIONED_TESTS := $(addprefix tests/lipread/test_,$(addsuffix .py,media sound_files corpora leaks stored))
+.venv-oldest/installed: VERSIONS := 3.11 lowest-direct
+.venv-newest/installed: VERSIONS := 3.13 highest
+
+.venv-%/installed: .venv/installed
+	$(BIN)/uv venv --quiet --clear --python $(firstword $(VERSIONS)) $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --resolution $(lastword $(VERSIONS)) --editable ".[cluster]"
+	$(BIN)/uv pip install --quiet --python $(@D) beartype hypothesis pytest
+	touch $@
+
+oldest newest: RUN = OMP_NUM_THREADS=1 XDG_CACHE_HOME="$(CURDIR)/.venv-$@/cache" \
+	NUMBA_CACHE_DIR="$(CURDIR)/.venv-$@/cache" .venv-$@/bin/python
+oldest newest: %: .venv-%/installed
+	rm -rf .venv-$@/cache
+	$(RUN) train.py data=demo run_dir=.venv-$@/cache/demo
+	$(RUN) evaluate.py .venv-$@/cache/demo
+	$(RUN) -m pytest -q $(VERSIONED_TESTS)

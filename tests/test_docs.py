@@ -1,11 +1,19 @@
-"""The Python in the docs runs, and their links lead somewhere."""
+"""The Python in the docs and the docstrings runs, and their links lead somewhere."""
 
+import doctest
 import re
+from importlib import import_module
 
 import pytest
-from support.kernels import ROOT
+from support.kernels import PACKAGES, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_EXAMPLES = [
+    re.sub("^configs", "lipread.configs", ".".join(file.relative_to(ROOT).with_suffix("").parts))
+    for package in (*PACKAGES, "configs")
+    for file in sorted((ROOT / package).rglob("*.py"))
+    if b">>> " in file.read_bytes()
+]
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -19,6 +27,17 @@ def python_in(page):
 def test_a_pages_python_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(compile(python_in(page), page.name, "exec"), {"__name__": "docs"})
+
+
+@pytest.mark.parametrize("name", WITH_EXAMPLES)
+def test_a_modules_examples_run_with_its_packages_public_names(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    module, package = (
+        import_module(name.removesuffix(".__init__")),
+        import_module(name.split(".")[0]),
+    )
+    public = {name: getattr(package, name) for name in package.__all__}
+    assert not doctest.testmod(module, extraglobs=public, optionflags=doctest.ELLIPSIS).failed
 
 
 @pages

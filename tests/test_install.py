@@ -1,21 +1,11 @@
 """The distribution, installed and used away from the checkout."""
 
-import ast
 import json
 import shutil
 import subprocess
 
-import pytest
-from support.kernels import ROOT, run_python
+from support.kernels import PACKAGES, ROOT, run_python
 from support.runs import array_manifest
-
-MAY_IMPORT = {
-    "seqbatch": set(),
-    "diffnet": {"seqbatch"},
-    "hmm": {"seqbatch"},
-    "manifold": {"seqbatch"},
-    "tracking": {"manifold", "seqbatch"},
-}
 
 
 def test_a_wheel_built_from_a_git_url_trains_and_evaluates(tmp_path):
@@ -33,7 +23,7 @@ def test_a_wheel_built_from_a_git_url_trains_and_evaluates(tmp_path):
         return run_python(*arguments, cwd=tmp_path, PYTHONPATH=str(site))
 
     assert str(site) in installed("-c", "import lipread.configs as c; print(c.__file__)")
-    for name in (*MAY_IMPORT, "lipread"):
+    for name in PACKAGES:
         for file in (ROOT / name).rglob("*.*"):
             assert "__pycache__" in file.parts or (site / file.relative_to(ROOT)).exists()
     array_manifest(tmp_path / "data")
@@ -43,21 +33,6 @@ def test_a_wheel_built_from_a_git_url_trains_and_evaluates(tmp_path):
     assert (
         json.loads(installed(site / "bin/lipread", "evaluate", "run", "--json"))["accuracy"] > 0.8
     )
-
-
-@pytest.mark.parametrize("package", MAY_IMPORT)
-def test_imports_run_downward_only(package):
-    imported = set()
-    for file in (ROOT / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = (
-                    [node.module]
-                    if isinstance(node, ast.ImportFrom)
-                    else [a.name for a in node.names]
-                )
-                imported |= {name.split(".")[0] for name in names}
-    assert imported & {*MAY_IMPORT, "lipread", "hydra"} <= {package, *MAY_IMPORT[package]}
 
 
 def test_help_does_not_wait_for_torch_or_hydra():

@@ -15,7 +15,7 @@ class PaperTracker(EdgeTracker):
 
     The manifold is fitted to unit shapes, (samples, 80), such as `LipModel.outlines`.
 
-    >>> outer = PaperTracker(model.outlines)(frames, corners)  # (batch, frames, 40, 2)
+    >>> outer = PaperTracker(model.outlines)(frames, corners)  # doctest: +SKIP
     """
 
     inertia = 0.05
@@ -31,8 +31,8 @@ class PaperTracker(EdgeTracker):
 class Snake(EdgeTracker):
     """A contour that knows nothing of lips: it seeks edges and resists bending.
 
-    >>> outer = Snake()(frames, corners)
-    >>> kept = outer[well_placed(outer, corners[:, None])]
+    >>> outer = Snake()(frames, corners)  # doctest: +SKIP
+    >>> kept = outer[well_placed(outer, corners[:, None])]  # doctest: +SKIP
     """
 
     rigidity = 0.05

@@ -10,6 +10,7 @@ import pytest
 from torch.utils.data import DataLoader
 
 ROOT = Path(__file__).parents[2]
+PACKAGES = "diffnet", "hmm", "lipread", "manifold", "seqbatch", "tracking"
 INTERPRETING = os.environ.get("TRITON_INTERPRET") == "1"
 
 
