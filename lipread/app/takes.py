@@ -1,6 +1,7 @@
 """The takes of a `data=folders` corpus. Each is written whole, and moved by one rename."""
 
 import shutil
+import unicodedata
 import uuid
 from collections.abc import Collection
 from contextlib import suppress
@@ -10,8 +11,8 @@ from pathlib import Path
 from lipread.common.settings import digest_of
 from lipread.common.storage import write_bytes
 from lipread.corpora import Clip
-from lipread.corpora.clip import tidy
-from lipread.corpora.folders import folder_name, read_folders
+from lipread.corpora.folders import read_folders
+from lipread.corpora.labels import LABEL_FILE, folder_label, label_folder, tidy, visible
 from lipread.errors import InputError
 
 MAX_LETTERS = 200
@@ -43,13 +44,14 @@ class Takes:
         """The phrase that `text` names. Capitals do not show on the lips, so make no new one."""
         if not 0 < len(phrase := tidy(text)) <= MAX_LETTERS:
             raise InputError(f"A phrase needs from 1 to {MAX_LETTERS} letters.")
-        folder_name(phrase)  # so that a refusal comes before the takes are mouthed
+        if any(unicodedata.category(letter) == "Cc" for letter in phrase):
+            raise InputError("A phrase cannot hold a control character.")
         known = (clip.label for clip in self.kept().values())
         return next((name for name in known if name.casefold() == phrase.casefold()), phrase)
 
     def add(self, phrase: str, video: bytes) -> str:
         name = f"{datetime.now():%Y-%m-%d-%H%M%S-%f}.mov"
-        write_bytes(path := self.folder / folder_name(phrase) / name, video)
+        write_bytes(path := label_folder(self.folder, phrase) / name, video)
         return _id(path)
 
     def delete(self, ids: Collection[str]) -> None:
@@ -61,18 +63,18 @@ class Takes:
     def relabel(self, take: str, phrase: str) -> str | None:
         """Move a take, deleted or not, to a phrase. Returns its new id, if it still exists."""
         clip = (self.deleted() | self.kept()).get(take)
-        return _id(_move(clip.path, self.folder / folder_name(phrase))) if clip else None
+        return _id(_move(clip.path, label_folder(self.folder, phrase))) if clip else None
 
     def rename(self, phrase: str, text: str) -> None:
         taken = self.phrase_for(text)
         if taken != phrase and any(clip.label == taken for clip in self.kept().values()):
             raise InputError(f"There is already a phrase “{taken}”.")
-        name = folder_name(tidy(text))
         for folder in {c.path.parent for c in self.kept().values() if c.label == phrase}:
-            folder.rename(self.folder / name)
+            for entry in visible(folder):
+                _move(entry, label_folder(self.folder, text))
         for clip in self.deleted().values():
             if clip.label == phrase:
-                _move(clip.path, self.bin / name)
+                _move(clip.path, label_folder(self.bin, text))
 
     def erase(self) -> None:
         """Remove the deleted takes for good."""
@@ -81,7 +83,7 @@ class Takes:
 
     def _move_all(self, clips: dict[str, Clip], ids: Collection[str], root: Path) -> None:
         for take in clips.keys() & ids:
-            _move(clips[take].path, root / clips[take].path.parent.name)
+            _move(clips[take].path, label_folder(root, clips[take].label))
 
 
 def _listed(root: Path) -> dict[str, Clip]:
@@ -89,7 +91,7 @@ def _listed(root: Path) -> dict[str, Clip]:
 
 
 def _id(path: Path) -> str:
-    return digest_of(path.parts[-2:])[:16]
+    return digest_of([folder_label(path.parent), path.name])[:16]
 
 
 def _move(path: Path, folder: Path) -> Path:
@@ -98,8 +100,9 @@ def _move(path: Path, folder: Path) -> Path:
     if target != path:
         if target.exists():
             target = target.with_stem(f"{path.stem}-{uuid.uuid4().hex[:8]}")
-        folder.mkdir(parents=True, exist_ok=True)
         path.rename(target)
+        if not visible(path.parent):
+            (path.parent / LABEL_FILE).unlink(missing_ok=True)
         with suppress(OSError):  # it holds other takes
             path.parent.rmdir()
     return target

@@ -8,7 +8,7 @@ from pathlib import Path
 from lipread.common.storage import write_bytes
 from lipread.errors import InputError
 
-_LABEL_FILE = ".label"
+LABEL_FILE = ".label"
 # Word processors curl apostrophes, and pasted text brings spaces and hyphens that do not show.
 _PLAIN = str.maketrans("‘’", "''", "\u00ad\u200b\u2060\ufeff")
 _DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)[\d¹²³]|con(in|out)\$")  # of Windows
@@ -23,7 +23,7 @@ def tidy(name: str) -> str:
 
 def folder_label(folder: Path) -> str:
     """The text of the folder's `.label` file if it has one, or else its name."""
-    file = folder / _LABEL_FILE
+    file = folder / LABEL_FILE
     return tidy(file.read_text("utf-8", "surrogateescape") if file.is_file() else folder.name)
 
 
@@ -32,21 +32,20 @@ def label_folder(parent: Path, label: str) -> Path:
 
     Its name is valid on any system, and differs from its neighbours' by more than case.
     """
-    label = tidy(label)
-    if not label or re.search(r"[\x00-\x1f\x7f]", label):
-        raise InputError(f"{label!r} cannot be a label: it is empty, or holds a control character")
+    if not (label := tidy(label)):
+        raise InputError("a label cannot be empty")
     parent.mkdir(parents=True, exist_ok=True)
     entries = visible(parent)
     for entry in entries:
         if entry.is_dir() and folder_label(entry) == label:
             return entry
-    stem = re.sub(r'[/\\:*?"<>|.]|^_', "-", label)[:60].strip()  # 240 bytes at most
+    stem = re.sub(r'[/\\:*?"<>|.\0-\x1f]|^_', "-", label)[:60].strip()  # 240 bytes at most
     taken = {tidy(entry.name).casefold() for entry in entries}
     names = chain([stem], (f"{stem} {number}" for number in count(2)))
     name = next(n for n in names if n.casefold() not in taken and not _DEVICES.fullmatch(n.lower()))
     (folder := parent / name).mkdir()
     if name != label:
-        write_bytes(folder / _LABEL_FILE, label.encode())
+        write_bytes(folder / LABEL_FILE, label.encode())
     return folder
 
 

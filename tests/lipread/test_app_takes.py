@@ -8,8 +8,8 @@ from support.camera import jpeg_of
 
 from lipread.app.footage import MAX_SECONDS, Footage, Jpeg, playable, video_of
 from lipread.app.takes import Takes
-from lipread.corpora.clip import tidy
 from lipread.corpora.folders import read_folders
+from lipread.corpora.labels import tidy
 from lipread.errors import InputError
 from lipread.media import read_frames
 
@@ -27,7 +27,7 @@ def test_any_phrase_is_refused_or_stays_itself_inside_the_folder(tmp_path_factor
         takes.add(takes.phrase_for(text), b"video")
     except InputError:
         assume(False)
-    (file,) = (path for path in root.rglob("*") if path.is_file())
+    (file,) = (path for path in root.rglob("*") if path.is_file() and path.name != ".label")
     assert file.parent.parent == takes.folder
     assert [clip.label for clip in read_folders(takes.folder)] == [tidy(text)]
 

@@ -185,7 +185,7 @@ def test_a_video_with_an_unknown_suffix_is_named(tmp_path):
         load("folders", tmp_path)
 
 
-@given(st.lists(st.text(st.characters(exclude_categories=["Cc", "Cs"])).filter(tidy), min_size=1))
+@given(st.lists(st.text(st.characters(exclude_categories=["Cs"])).filter(tidy), min_size=1))
 @example(["..", ".", "a/b", "a-b", "a\\b", "CON", "nul.txt", "end.", ".hidden", "__MACOSX", "~"])
 @example(["Yes", "yes", "YES", "yes 2", "run.json", "𠮷" * 500, "𠮷" * 501, "train", "test"])
 def test_any_label_has_a_safe_folder_that_gives_it_back(tmp_path_factory, labels):
