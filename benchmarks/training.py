@@ -16,7 +16,7 @@ from lipread.reports.words import word_errors
 def trained(folder: Path, root: Path, *overrides: str) -> Run:
     """`lipread train`, with what it prints kept out of the tables."""
     with contextlib.redirect_stdout(sys.stderr):
-        main(["train", f"data.root='{root}'", f"run_dir='{folder}'", *overrides])
+        main(["train", f"data.root={root}", f"run_dir={folder}", *overrides])
     return Run.open(folder)
 
 

@@ -1,208 +1,71 @@
-"""Measure the word recognisers on real speakers, and write the tables of docs/results.md.
+"""The accuracy of word recognisers on real speakers, and their paired tests against the first.
 
-python -m benchmarks.words DIR [--part 0/2]
+    python -m benchmarks.words DIR [SYSTEM]... [--tests avletters miracl take-3] [--adapt]
 
-DIR holds avletters/ and miracl/. Answers are kept under runs/words, so the command can be stopped
-and resumed, or shared among processes with --part. Delete that folder after changing any code.
+DIR holds avletters/ and miracl/. A system is some overrides of `lipread train`, such as
+"model=diffnet model.jitter=0". Runs are kept under runs/words, so the command can be resumed.
+Delete that folder after changing any code.
 """
 
 import argparse
-import re
-from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import numpy as np
+import torch
 
-from benchmarks.word_trials import Trial, defaults
+from benchmarks.measure import print_table
+from benchmarks.training import trained, with_interval
 from lipread.common.places import RUNS, default_cache
-from lipread.common.settings import digest_of
-from lipread.common.storage import read_json, write_json
-from lipread.corpora import Clip, load_corpus
-from lipread.experiment.protocols import by_speaker, holdout
-from lipread.recognisers import best
-from lipread.reports.statistics import interval, sign_flips
+from lipread.common.targets import allowing
+from lipread.experiment.evaluation import score_held_out
+from lipread.experiment.predictions import Prediction, saved_predictions
+from lipread.experiment.runs import Run
+from lipread.reports.comparison import compare
+from lipread.reports.metrics import measure
 
-PAGE = Path(__file__).parents[1] / "docs/results.md"
-SEEDS = (0, 1, 2)
-
-
-class System(NamedTuple):
-    title: str
-    model: dict[str, Any]
-    features: dict[str, Any] = defaults("features", "appearance")
-    seeds: tuple[int, ...] = (0,)
-    frames: tuple[str, ...] = ("all",)
+OWN = Path(__file__).parents[1] / "examples/own"
+SYSTEMS = [f"model={name}" for name in ("hmm", "diffnet", "hmm_mlp", "gru", "diffnet_paper")]
+TESTS = {
+    "avletters": ("avletters", "leave_one_speaker_out"),
+    "miracl": ("miracl", "leave_one_speaker_out"),
+    "take-3": ("avletters", "holdout"),
+}
+COLUMNS = "System", "Best word", "Answers", "Explored", "Untouched", "Gain", "p, by speaker"
 
 
-TESTS = ("all", "dropped", "adapted")
-OURS = System("`diffnet`", defaults("model", "diffnet"), seeds=SEEDS, frames=TESTS)
-HMM = System("`hmm`", defaults("model", "hmm"), seeds=(0,), frames=TESTS)  # it draws no numbers
-SYSTEMS = [
-    OURS,
-    HMM,
-    System("`diffnet` with `model.speakers=0`", OURS.model | {"speakers": 0}),
-    System("`hmm_mlp`", defaults("model", "hmm_mlp")),
-    System("Bidirectional GRU", {"name": "gru"}),
-    System("Kernel ridge regression", {"name": "kernel_ridge"}),
-    System("`diffnet_paper`", defaults("model", "diffnet_paper"), defaults("features", "pixels")),
-]
-ABLATIONS = [
-    System("The defaults", OURS.model),
-    System("A clock with no noise", OURS.model | {"jitter": 0, "offset": 0}),
-    System("Almost no leak", OURS.model | {"leak": 0.05, "prior": 0.05}),
-    System("Time in seconds alone", OURS.model | {"motion": 0}),
-    System("Noise that does not swell", OURS.model | {"stages": 1}),
-    System("No altered copies", OURS.model, OURS.features | {"copies": 0}),
-    *(
-        System(f"No {part}", OURS.model, OURS.features | {"parts": [p for p in parts if p != part]})
-        for parts in [OURS.features["parts"]]
-        for part in parts
-    ),
-]
-
-
-class Task(NamedTuple):
-    test: str
-    explored: bool  # whether the defaults were chosen with this fold in view
-    train: list[Clip]
-    held_out: list[Clip]
-
-    def file(self, system: System, seed: int, frames: str) -> Path:
-        key = system.model, system.features, seed, frames, [clip.digest for clip in self.held_out]
-        return RUNS / "words" / f"{digest_of(key)}.json"
-
-    def answer(self, systems: list[System]) -> None:
-        trials: dict[str, Trial] = {}
-        for system in systems:
-            trial = Trial(system.features, self.train, self.held_out, default_cache())
-            trial = trials.setdefault(digest_of(system.features), trial)
-            for seed in system.seeds:
-                if not all(self.file(system, seed, frames).exists() for frames in system.frames):
-                    model = trial.recogniser(system.model, seed)
-                    for frames in system.frames:
-                        labels = list(map(best, trial.scores(model, frames)))
-                        write_json(self.file(system, seed, frames), labels)
-
-
-def tasks_of(root: Path) -> list[Task]:
-    tasks = []
-    for name, title in ("avletters", "AVLetters"), ("miracl", "MIRACL"):
-        clips = load_corpus({"name": name, "root": root / name}, default_cache())
-        folds = by_speaker(clips)
-        named = [(title, number < len(folds) // 2, fold) for number, fold in enumerate(folds)]
-        named += [("AVLetters, take 3", False, holdout(clips)[0])] if name == "avletters" else []
-        for test, explored, fold in named:
-            tasks.append(Task(test, explored, fold.train(clips), [clips[i] for i in fold.test]))
-    return tasks
-
-
-def tally(tasks: list[Task], system: System, frames: str = "all") -> np.ndarray:
-    """Each speaker's clips right, as the mean over the seeds, and their clips in all."""
-    right, clips = defaultdict(float), Counter()
-    for task in tasks:
-        clips.update(clip.speaker for clip in task.held_out)
-        for seed in system.seeds:
-            for clip, label in zip(
-                task.held_out, read_json(task.file(system, seed, frames)), strict=True
-            ):
-                right[clip.speaker] += (label == clip.label) / len(system.seeds)
-    return np.array([(right[speaker], clips[speaker]) for speaker in clips])
-
-
-def percent(counts: np.ndarray) -> float:
-    return 100 * counts[:, 0].sum() / counts[:, 1].sum()
-
-
-def with_interval(counts: np.ndarray) -> str:
-    low, high = interval(counts.tolist())
-    return f"{percent(counts):.1f} ({100 * low:.0f} to {100 * high:.0f})"
-
-
-def tables(tasks: list[Task]) -> dict[str, list[list[str]]]:
-    tests = {
-        name: [task for task in tasks if task.test == name]
-        for name in ("AVLetters", "MIRACL", "AVLetters, take 3")
-    }
-    corpora = dict(list(tests.items())[:2])
-    halves = {
-        f"{name}, {'explored' if explored else 'untouched'}": [
-            t for t in group if t.explored == explored
-        ]
-        for name, group in corpora.items()
-        for explored in (True, False)
-    }
-
-    def against_hmm(group: list[Task]) -> list[str]:
-        ours, theirs = tally(group, OURS), tally(group, HMM)
-        fewer = 100 * (1 - (100 - percent(ours)) / (100 - percent(theirs)))
-        gains = np.round(len(SEEDS) * (ours - theirs)[:, 0]).astype(int).tolist()
-        return [f"{fewer:.1f}%", f"{sign_flips(gains):.2f}"]
-
-    def loss(system: System, frames: str) -> list[str]:
-        return [
-            f"{percent(tally(g, system)) - percent(tally(g, system, frames)):.1f}"
-            for g in corpora.values()
-        ]
-
-    explored = {name: [task for task in group if task.explored] for name, group in corpora.items()}
-    return {
-        "accuracy": [
-            ["Recogniser", *tests],
-            *([s.title, *(with_interval(tally(g, s)) for g in tests.values())] for s in SYSTEMS),
-        ],
-        "halves": [
-            ["Recogniser", *halves],
-            *(
-                [s.title, *(f"{percent(tally(g, s)):.1f}" for g in halves.values())]
-                for s in SYSTEMS
-            ),
-        ],
-        "paired": [
-            ["Test", "Fewer errors than `hmm`", "p, by speaker"],
-            *([name, *against_hmm(group)] for name, group in tests.items()),
-        ],
-        "dropped": [
-            ["Recogniser", *corpora],
-            *([system.title, *loss(system, "dropped")] for system in (OURS, HMM)),
-        ],
-        "adapted": [
-            ["Recogniser", *tests],
-            *(
-                [s.title, *(with_interval(tally(g, s, "adapted")) for g in tests.values())]
-                for s in (OURS, HMM)
-            ),
-        ],
-        "ablation": [
-            ["Change", *explored],
-            *(
-                [s.title, *(f"{percent(tally(g, s)):.1f}" for g in explored.values())]
-                for s in ABLATIONS
-            ),
-        ],
-    }
+def figures(run: Run, found: list[Prediction], first: list[Prediction]) -> list[str]:
+    """The defaults were chosen on the first half of the speakers: those are explored."""
+    metrics, paired = measure(run, found), compare(first, found)
+    speakers = sorted(metrics["by_speaker"])
+    explored = speakers[: len(speakers) // 2]
+    halves = ([p.right for p in found if (p.clip.speaker in explored) == half] for half in (1, 0))
+    return [
+        with_interval(*(100 * share for share in (metrics["accuracy"], *metrics["interval"]))),
+        f"{100 * metrics['answer_accuracy']:.1f}",
+        *(f"{100 * sum(half) / len(half):.1f}" for half in halves),
+        f"{100 * paired['difference']:+.1f}",
+        f"{paired['p_value_by_speaker']:.2f}",
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path)
-    parser.add_argument(
-        "--part", help="I/N: measure every Nth fold from the Ith, and write no page"
-    )
+    parser.add_argument("systems", nargs="*", default=SYSTEMS)
+    parser.add_argument("--tests", nargs="+", choices=TESTS, default=list(TESTS))
+    parser.add_argument("--adapt", action="store_true", help="as `lipread evaluate --adapt` does")
     options = parser.parse_args()
-    tasks, (first, step) = tasks_of(options.root), map(int, (options.part or "0/1").split("/"))
-    for systems, wanted in (SYSTEMS, tasks), (ABLATIONS, [task for task in tasks if task.explored]):
-        for task in wanted[first::step]:
-            print(f"{task.test}: {task.held_out[0].speaker}", flush=True)
-            task.answer(systems)
-    if not options.part:
-        page = PAGE.read_text()
-        for name, (header, *rows) in tables(tasks).items():
-            lines = "".join(
-                f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows]
-            )
-            page = re.sub(rf"(<!-- {name} -->\n)(\|.*\n)*", rf"\1{lines}", page)
-        PAGE.write_text(page)
+    for test in options.tests:
+        (data, protocol), rows, first = TESTS[test], [], None
+        for system in options.systems:
+            choices = f"data={data}", f"protocol={protocol}", *system.split(), f"--config-dir={OWN}"
+            run = trained(RUNS / "words" / test / system, options.root / data, *choices)
+            with allowing([OWN / "gru.py"]):
+                found = saved_predictions(run)
+                if options.adapt:
+                    found = score_held_out(run, default_cache(), torch.device("cpu"), adapt=True)
+                first = first or found
+                rows.append([system, *figures(run, found, first)])
+        print_table(f"{test}, percent", COLUMNS, rows)
 
 
 if __name__ == "__main__":

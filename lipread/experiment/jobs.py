@@ -9,7 +9,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from lipread.common.devices import choose_device
+from lipread.common.devices import choose_device, keep_freed_memory
 from lipread.common.places import RUNS, default_cache
 from lipread.common.ranks import by_first, joined, launched, own_device
 from lipread.common.settings import check_number, digest_of
@@ -34,6 +34,7 @@ def run_job(config: DictConfig) -> tuple[Run, bool]:
     check_number("cache_gb", config.cache_gb, whole=False, least=0)
     if config.fold is not None:
         check_number("fold", config.fold)
+    keep_freed_memory()
     device = choose_device(own_device(config.device))
     cache = default_cache() if config.cache_dir is None else _path(config.cache_dir).absolute()
     with joined(device) as group:

@@ -31,7 +31,7 @@ def folder(tmp_path_factory):
     (folder / "clips").mkdir()
     for speaker in range(2):
         for word in "one", "two":
-            for take in range(3):
+            for take in range(4):
                 images = render_clip(0, speaker, word, take).images
                 write_video(folder / f"clips/s{speaker}_{word}_{take}.mp4", images)
     path = [*sys.path]
@@ -50,7 +50,8 @@ def _nothing_imported(folder, monkeypatch):
 def train(folder, run, *overrides):
     own = f"--config-dir={folder}/own", "data=named", "features=dct", "model=gru"
     places = f"data.root={folder}/clips", f"run_dir={folder}/{run}"
-    return command("train", *own, *places, "model.steps=40", "features.region=whole", *overrides)
+    cheap = "model.steps=30", "features.region=whole", "protocol=all", "protocol.folds=2"
+    return command("train", *own, *places, *cheap, *overrides)
 
 
 def allow(folder):
