@@ -9,7 +9,7 @@ from torch import Tensor
 
 from tracking import SURE, LipModel
 from tracking.contours import POINTS, width_of
-from tracking.faces import mouths_of_faces
+from tracking.faces import FACE_WIDTH, mouths_of_faces
 from tracking.search import CERTAIN, LARGE_FACE
 from tracking.views import blank, grey
 
@@ -32,7 +32,12 @@ def blurred_crop(images: Sequence[np.ndarray]) -> bool:
 def shows_face(model: LipModel, image: np.ndarray) -> bool:
     """Whether a large upright face is there, with a mouth where it should be."""
     guesses = torch.from_numpy(mouths_of_faces(image, LARGE_FACE))
-    return bool(len(guesses)) and model.settle([image] * len(guesses), guesses)[1].max() > CERTAIN
+    if not len(guesses):
+        return False
+    lips, confidence = model.settle([image] * len(guesses), guesses)
+    # From a false face in a crop, the network still finds the mouth, but too wide for any face.
+    fits = FACE_WIDTH * width_of(lips[:, :POINTS]) < 1.3 * min(image.shape)
+    return bool((fits & (confidence > CERTAIN)).any())
 
 
 def _detail(image: np.ndarray) -> float:

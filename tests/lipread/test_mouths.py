@@ -9,6 +9,7 @@ from skimage import data
 from support.faces import ASTRONAUT_CORNERS, CAMERAS, astronaut, filmed, moved, talking_head
 
 from lipread.errors import InputError
+from lipread.lips import framing
 from lipread.lips.mouths import Mouths, choose_region
 from lipread.lips.stream import STEADIED
 from lipread.media import Frame
@@ -86,9 +87,9 @@ FRAMINGS = {
 }
 
 
-@pytest.mark.parametrize("framing", FRAMINGS)
-def test_framing_is_found_from_what_pictures_show(framing):
-    crop, region = FRAMINGS[framing]
+@pytest.mark.parametrize("name", FRAMINGS)
+def test_framing_is_found_from_what_pictures_show(name):
+    crop, region = FRAMINGS[name]
     images = crop(talking_head(0, "one", 0))
     assert choose_region([timed(images)]) == region
     assert all(mouth.confidence for mouth in mouths_of(images, region))
@@ -104,6 +105,12 @@ def test_a_face_is_refused_where_a_mouth_alone_is_expected():
     with pytest.raises(InputError, match="whole face"):
         mouths_of([astronaut()], "frame")
     assert mouths_of([astronaut()], "whole")[0].image.shape == astronaut().shape[:2]
+
+
+def test_a_false_face_in_a_crop_is_no_reason_to_refuse_it(monkeypatch):
+    clip = render_clip(0, 0, "one", 1)
+    monkeypatch.setattr(framing, "mouths_of_faces", lambda *_: clip.outer[:1, ::20])
+    assert len(mouths_of(clip.images, "frame")) == len(clip.images)
 
 
 @pytest.mark.parametrize("zoom", [1, 4])
