@@ -23,7 +23,7 @@ from lipread.experiment.evaluation import score_held_out
 from lipread.experiment.predictions import Prediction
 from lipread.experiment.runs import Run
 from lipread.features import FeatureCache
-from lipread.prediction.pipeline import Pipeline
+from lipread.prediction.model_file import read_model
 from lipread.reports.comparison import compare
 from lipread.sound.noise import Noise
 
@@ -75,12 +75,11 @@ def tested(runs: dict[str, Run], noise: Noise | None) -> dict[str, list[Predicti
 @torch.no_grad()
 def by_stream(run: Run, noise: Noise | None) -> dict[str, list[Prediction]]:
     """Our system, and each of its two MLPs on its own: the same training, with no fusion."""
-    reader, labels = Pipeline.load(run.model_file(0)), defaultdict(list)
-    model, clips = reader.recogniser, [run.clips[place] for place in run.folds[0].test]
+    pipeline, labels = read_model(run.model_file(0)).pipelines[0], defaultdict(list)
+    model, clips = pipeline.recogniser, [run.clips[place] for place in run.folds[0].test]
     noisy = [replace(clip, noise=noise) for clip in clips]
-    for batch in map(
-        reader.features, FeatureCache(reader.features, default_cache()).batches(noisy)
-    ):
+    measured = FeatureCache(default_cache()).batches(pipeline.features, noisy)
+    for batch in map(pipeline.features, measured):
         sound, lips = (stream(batch) for stream in model.streams)
         for name, streams in zip(OURS, ([sound], [lips], [sound, lips]), strict=True):
             found = model.decode(model.fused(streams), batch.lengths)

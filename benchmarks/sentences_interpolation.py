@@ -19,7 +19,7 @@ from lipread.corpora import load_corpus
 from lipread.experiment.predictions import saved_predictions
 from lipread.experiment.runs import Run
 from lipread.features import FeatureCache
-from lipread.prediction.pipeline import Pipeline
+from lipread.prediction.model_file import read_model
 
 LIPS_ALONE = "data=manifest", "features=lips", "model=sentences", "protocol=holdout"
 HELD_OUT = 3, 0, 5
@@ -55,9 +55,9 @@ def refilled(run: Run) -> tuple[float, float]:
 
     Also the milliseconds of processor time that raising a clip to 100 frames a second takes.
     """
-    lips, wrong, size, seconds = Pipeline.load(run.model_file(0)).features, 0.0, 0.0, 0.0
+    lips, wrong, size, seconds = read_model(run.model_file(0)).features, 0.0, 0.0, 0.0
     for place in run.folds[0].test:
-        clip = FeatureCache(lips, default_cache()).measure(run.clips[place])
+        clip = next(FeatureCache(default_cache()).batches(lips, [run.clips[place]]))
         x, times = lips.principal(clip.x), clip.times
         kept = replace(clip, x=x[:, ::2], times=times[:, ::2], lengths=(clip.lengths + 1) // 2)
         wrong += float((lips.interpolated(kept, times[:, 1:-1:2]) - x[:, 1:-1:2]).square().sum())

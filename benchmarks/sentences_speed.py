@@ -10,11 +10,9 @@ import statistics
 import time
 from pathlib import Path
 
+import lipread
 from benchmarks.measure import hardware, print_table
 from lipread.corpora import Clip
-from lipread.experiment.runs import Run
-from lipread.lips.mouths import frames_of
-from lipread.prediction.pipeline import Pipeline
 
 
 def main() -> None:
@@ -22,16 +20,16 @@ def main() -> None:
     parser.add_argument("run", type=Path)
     parser.add_argument("videos", type=Path, nargs="+")
     options = parser.parse_args()
-    reader = Pipeline.load(Run.open(options.run).model_file(0))
+    model = lipread.load(options.run)
     clips = [Clip(video) for video in options.videos]
-    reader(clips[:1])  # loads the lip model and the kernels
+    model.predict(options.videos[0])  # loads the lip model and the kernels
 
     taken, lengths = [], []
     for clip in clips:
         start = time.perf_counter()
-        reader([clip])
+        model.predict(clip.path)
         taken.append(time.perf_counter() - start)
-        lengths.append(max(frame.time for frame in frames_of(clip)))
+        lengths.append(max(frame.time for frame in clip.read_frames()))
     slowest = min(length / seconds for length, seconds in zip(lengths, taken, strict=True))
     row = len(clips), 1000 * statistics.median(taken), sum(lengths) / sum(taken), slowest
     columns = "Videos", "Median ms", "Times real time", "On the slowest"

@@ -26,6 +26,7 @@ auto_features:
   array: arrays
 
 # With features=auto, a small corpus gets other defaults. The command line still wins.
+for_use: false # protocol=all sets it
 few_takes: null # null: whether there are at most ten clips of each word
 one_speaker:
   appearance: {copies: 14, components: 160, dimensions: 50, ridge: 1.0, looks: 8.0, pace: 1.0, unit_length: true}

@@ -63,10 +63,13 @@ class Appearance(Features):
         looks: float = 0.0,
         pace: float = 0.0,
         unit_length: bool = False,
+        template_weight: float = 0.0,
         seed_from: str = "pictures",
     ) -> None:
         super().__init__()
-        at_least(0, copies=copies, ridge=ridge, looks=looks, pace=pace)
+        at_least(
+            0, copies=copies, ridge=ridge, looks=looks, pace=pace, template_weight=template_weight
+        )
         at_least(1, components=components, dimensions=dimensions)
         one_of(("pictures", "file"), seed_from=seed_from)
         self.copies, self.looks, self.pace, self.seed_from = copies, looks, pace, seed_from
@@ -74,6 +77,7 @@ class Appearance(Features):
         self.parts = [name for name in _PARTS if name in parts]
         if not 0 < len(self.parts) == len(parts):
             raise ValueError(f"parts must be a list from {', '.join(_PARTS)}, not {parts}")
+        self.template_weight = template_weight
         self.source = MouthSource(region, lip_model)
         self.recipe = {"parts": self.parts, "copies": copies, "kept": [looks, pace, seed_from]}
 

@@ -26,6 +26,9 @@ class Features(nn.Module, ABC):
     # The settings that `measure` depends on, which name its results in the cache. None: all.
     recipe: Mapping[str, Any] | None = None
 
+    # How much the likeness of `embed` to the training takes' adds to a recogniser's scores.
+    template_weight = 0.0
+
     @abstractmethod
     def measure(self, segment: Segment) -> ClipBatch:
         """The views of one segment: itself, then any augmented copies."""

@@ -6,9 +6,9 @@ from typing import Any
 
 from torch import Tensor
 
-from lipread.features import Features, Take
+from lipread.features import ClipBatch, Features
 from lipread.prediction.parsing import Timing
-from lipread.prediction.pipeline import Pipeline
+from lipread.prediction.pipeline import Pipeline, Reading
 from lipread.recognisers import Recogniser, Scores, best
 
 _RENAMED = {
@@ -58,7 +58,12 @@ class FamiliarityPipeline(Pipeline):
         super().__init__(features, recogniser, facts)
         self.verifier = None
 
-    def known(self, take: Take, scores: Scores) -> float:
+    def verified(
+        self, scores: list[Scores], measured: ClipBatch, signatures: list[Tensor]
+    ) -> list[Reading]:
+        return [Reading(own, self._known(own)) for own in scores]
+
+    def _known(self, scores: Scores) -> float:
         stored, top = self.facts["familiarity"], max(scores.values())
         usual, lead = stored["norms"][best(scores)]
         excess = (top - usual + top - fmean(scores.values())) / max(lead, self.facts["lead"] / 2)

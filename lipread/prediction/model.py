@@ -14,7 +14,7 @@ from lipread.prediction.answers import STRICTNESS, Answer, Hypotheses, Word
 from lipread.prediction.calibration import Calibration, margins_of
 from lipread.prediction.listener import Listener
 from lipread.prediction.parsing import Timing, parse_whole
-from lipread.prediction.pipeline import Pipeline
+from lipread.prediction.pipeline import Pipeline, Reading
 from lipread.recognisers import Scores, pooled
 
 
@@ -76,9 +76,9 @@ class Model:
         self, clips: Sequence[Clip], cache: FeatureCache, adapt: bool = False
     ) -> list[Result]:
         """What `predict` gives for labelled clips, from cached takes where that is the same."""
-        scores = zip(*(pipeline(clips, cache, adapt) for pipeline in self.pipelines), strict=True)
+        readings = zip(*(p.readings(clips, cache, adapt) for p in self.pipelines), strict=True)
         results = []
-        for clip, take, own in zip(clips, cache.takes(self.features, clips), scores, strict=True):
+        for clip, take, own in zip(clips, cache.takes(self.features, clips), readings, strict=True):
             if (found := parse_whole(self.timing, take.spans, self.hypotheses(take, own))) is None:
                 words = [*Listener(self, STRICTNESS, clip).read()]
             else:
@@ -86,14 +86,13 @@ class Model:
             results.append(Result(self._margins(own), Answer.of(str(clip.path), words)))
         return results
 
-    def hypotheses(self, take: Take, scores: Sequence[Scores] = ()) -> Hypotheses:
-        """From each pipeline's `scores`, which it finds if they are not given."""
-        scores = scores or [pipeline.scores(take) for pipeline in self.pipelines]
-        odds = [p.known(take, own) for p, own in zip(self.pipelines, scores, strict=True)]
-        odds_known = [value for value in odds if value is not None]
-        known = 1 / (1 + math.exp(-fmean(odds_known))) if odds_known else None
-        return Hypotheses(self.calibration.chances(self._margins(scores)), known, take.bounds)
+    def hypotheses(self, take: Take, readings: Sequence[Reading] = ()) -> Hypotheses:
+        """From each pipeline's reading, which it finds if they are not given."""
+        readings = readings or [pipeline.reading(take) for pipeline in self.pipelines]
+        odds = [reading.known for reading in readings if reading.known is not None]
+        known = 1 / (1 + math.exp(-fmean(odds))) if odds else None
+        return Hypotheses(self.calibration.chances(self._margins(readings)), known, take.bounds)
 
-    def _margins(self, scores: Sequence[Scores]) -> Scores:
-        leads = (pipeline.facts["lead"] for pipeline in self.pipelines)
-        return pooled([*map(margins_of, scores, leads)])
+    def _margins(self, readings: Sequence[Reading]) -> Scores:
+        pairs = zip(readings, self.pipelines, strict=True)
+        return pooled([margins_of(own.scores, pipeline.facts["lead"]) for own, pipeline in pairs])

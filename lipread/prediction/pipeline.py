@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import chain, zip_longest
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from lipread.common.devices import seeded
 from lipread.common.ranks import rank_in, share
@@ -32,6 +32,13 @@ from seqbatch import Reiterable
 from seqbatch.ranks import Group
 
 _LEAD_CLIPS = 30
+
+
+class Reading(NamedTuple):
+    """What a pipeline makes of one take."""
+
+    scores: Scores
+    known: float | None  # the log-odds that it is of a known word; None for sentences
 
 
 class Pipeline(nn.Module):
@@ -103,49 +110,72 @@ class Pipeline(nn.Module):
             pipeline._fit_verifier(pipeline.verifier, exemplars_of(clips), cache)
         return pipeline
 
-    @torch.no_grad()
     def forward(
         self, clips: Sequence[Clip], cache: FeatureCache | None = None, adapt: bool = False
     ) -> list[Scores]:
-        """The scores of clips that each have one label.
+        """The scores of clips that each have one label."""
+        return [reading.scores for reading in self.readings(clips, cache or FeatureCache(), adapt)]
 
-        To `adapt`, it first looks at all of each speaker's clips, but not at their labels.
-        """
-        cache = cache or FeatureCache()
+    @torch.no_grad()
+    def readings(
+        self, clips: Sequence[Clip], cache: FeatureCache, adapt: bool = False
+    ) -> list[Reading]:
+        """To `adapt`, it first looks at all of each speaker's clips, but not at their labels."""
         cache.fill(self.features, clips, self.device, self.facts["measured"])
-        batches: Iterable[ClipBatch] = Reiterable(
-            lambda: (self.features(b.to(self.device)) for b in cache.batches(self.features, clips))
-        )
+        measured = self._measured(clips, cache)
+        seen: Iterable[ClipBatch] = Reiterable(lambda: map(self.features, measured))
+        pairs = ((batch, self.features(batch)) for batch in measured)
         if adapt:
             if self.adapter is None:
                 raise InputError("--adapt is for models of single words")
-            batches = self.adapter(batches)
-        return [scores for batch in batches for scores in self.recogniser.read(batch)]
+            pairs = ((batch, x) for batch, x in zip(measured, self.adapter(seen), strict=True))
+        signatures = [take.signature for take in cache.takes(self.features, clips)]
+        readings: list[Reading] = []
+        for batch, x in pairs:
+            scores = self.recogniser.read(x)
+            readings += self.verified(scores, batch, signatures[len(readings) :][: len(scores)])
+        return readings
 
     @torch.no_grad()
-    def scores(self, take: Take) -> Scores:
+    def reading(self, take: Take) -> Reading:
         if (width := take.batch.x.shape[2]) != self.facts["measured"]:
             raise InputError(f"{width} features a frame, not {self.facts['measured']}")
-        return self.recogniser.read(self.features(take.batch.to(self.device)))[0]
+        batch = take.batch.to(self.device)
+        return self.verified(self.recogniser.read(self.features(batch)), batch, [take.signature])[0]
 
-    @torch.no_grad()
-    def known(self, take: Take, scores: Scores) -> float | None:
-        """The log-odds that a take with these scores is of a known word. None for sentences."""
+    def verified(
+        self, scores: list[Scores], measured: ClipBatch, signatures: list[Tensor]
+    ) -> list[Reading]:
         if self.verifier is None:
-            return None
-        embedded = self.features.embed(take.batch.to(self.device))
-        return self.verifier(embedded, take.signature, self.words.index(best(scores)))
+            return [Reading(own, None) for own in scores]
+        embedded = self.features.embed(measured)
+        odds, likeness = self.verifier(embedded, torch.stack(signatures).to(self.device))
+        readings, scale = [], self.facts.get("template_scale", 0)
+        for own, known, more in zip(
+            scores, odds.tolist(), (scale * likeness).tolist(), strict=True
+        ):
+            own = {word: own[word] + x for word, x in zip(self.words, more, strict=True)}
+            readings.append(Reading(own, known[self.words.index(best(own))]))
+        return readings
+
+    def _measured(self, clips: Sequence[Clip], cache: FeatureCache) -> Iterable[ClipBatch]:
+        return Reiterable(lambda: (b.to(self.device) for b in cache.batches(self.features, clips)))
 
     @torch.no_grad()
     def _fit_verifier(self, verifier: Verifier, clips: list[Clip], cache: FeatureCache) -> None:
         features, takes = self.features, Reiterable(lambda: cache.takes(self.features, clips))
-        embedded = ((features.embed(t.batch.to(self.device)), t.signature) for t in takes)
-        verifier.fit(embedded, len(clips), self.words)
+        signatures = torch.stack([take.signature for take in takes]).to(self.device)
+        verifier.fit(map(features.embed, self._measured(clips, cache)), signatures, self.words)
         self.facts["timing"] = Timing.fit((t.batch.labels[0], t.spans) for t in takes)._asdict()
         sample = _dealt(clips, None)[:_LEAD_CLIPS]
-        scored = zip(sample, self(sample, cache), strict=True)
+        if weight := features.template_weight:
+            self.facts["template_scale"] = weight * self._lead(sample, cache)
+        self.facts["lead"] = self._lead(sample, cache)
+
+    def _lead(self, clips: list[Clip], cache: FeatureCache) -> float:
+        scored = zip(clips, self(clips, cache), strict=True)
         lead = fmean(scores[clip.label] - fmean(scores.values()) for clip, scores in scored)
-        self.facts["lead"] = abs(lead) or 1.0  # a lone word has none
+        return abs(lead) or 1.0  # a lone word has none
 
 
 def _dealt(clips: Sequence[Clip], group: Group) -> list[Clip]:

@@ -1,22 +1,26 @@
 """How alike two takes are: the cosine of whitened features, along the best warp of time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, one_hot
 
 from lipread.features.batches import ClipBatch
 from lipread.features.projections import principal_axes
 
 STEPS, _MOTION = 10, 0.5  # of a template, and the share of their time that movement measures
 _BAND = 2  # steps by which two takes may be out of phase
-_DIMENSIONS, _RIDGE = 160, 0.1
+_RIDGE = 0.1  # of the mean variance that is kept
 
 
-def views_of(batch: ClipBatch) -> Tensor:
-    """`(views, STEPS, features)`. A take's template is their mean."""
-    return batch.stepped(STEPS, _MOTION).float().nan_to_num()
+def templates_of(batch: ClipBatch) -> tuple[Tensor, Tensor]:
+    """Each clip's mean view, `(clips, STEPS, features)`, and each view's deviation from it."""
+    views, clips = batch.stepped(STEPS, _MOTION).float().nan_to_num(), batch.clips
+    members = one_hot(clips).T.float()
+    templates = (members / members.sum(1, keepdim=True)).matmul(views.flatten(1))
+    templates = templates.unflatten(1, views.shape[1:])
+    return templates, views - templates[clips]
 
 
 def moments_of(templates: Tensor, deviations: Tensor) -> Sequence[Tensor]:
@@ -25,28 +29,37 @@ def moments_of(templates: Tensor, deviations: Tensor) -> Sequence[Tensor]:
     return frames.new_tensor(len(frames)), frames.sum(0), frames.T @ frames, noise.T @ noise
 
 
-def whitening(count: Tensor, total: Tensor, square: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+def whitening(moments: Iterable[Tensor], dimensions: int) -> tuple[Tensor, Tensor]:
     """A mean and a matrix. It knows no labels, so that it suits words that it has not seen.
 
     It quietens both what all words share and what augmentation changes.
     """
+    count, total, square, noise = moments
     spread = square - total.outer(total) / count
-    values, vectors = principal_axes(sum(m / (m.trace() + 1e-20) for m in (spread, noise)))
-    values, vectors = values[:_DIMENSIONS], vectors[:, :_DIMENSIONS]
+    values, vectors = principal_axes(2 * _unit(spread) + _unit(noise))
+    values, vectors = values[:dimensions], vectors[:, :dimensions]
     return total / count, vectors * (values + _RIDGE * values.mean() + 1e-20).rsqrt()
 
 
 def similarities(first: Tensor, second: Tensor) -> Tensor:
-    """From −1 to 1, for each pair of whitened templates: `(len(first), len(second))`."""
+    """From −1 to 1: `(..., n, m)` for whitened `(..., n or m, STEPS, any)`."""
     first, second = (
-        normalize(torch.cat([x, *torch.gradient(x, dim=1)], 2), dim=2) for x in (first, second)
+        normalize(torch.cat([x, *torch.gradient(x, dim=-2)], -1), dim=-1)
+        .movedim(-2, 0)
+        .contiguous()
+        for x in (first, second)
     )
-    # Dynamic time warping with symmetric steps, under which every path weighs the same.
-    totals: dict[tuple[int, int], Tensor] = {(-1, -1): first.new_zeros(len(first), len(second))}
-    for i in range(STEPS):
-        for j in range(max(i - _BAND, 0), min(i + _BAND + 1, STEPS)):
-            cosines = first[:, i] @ second[:, j].T
-            moves = ((i - 1, j - 1), 2), ((i - 1, j), 1), ((i, j - 1), 1)
-            ways = [totals[cell] + weight * cosines for cell, weight in moves if cell in totals]
-            totals[i, j] = torch.stack(ways).amax(0)
-    return totals[STEPS - 1, STEPS - 1] / (2 * STEPS)
+    # Dynamic time warping, row by row. Its steps are symmetric, so every path weighs the same.
+    totals = first.new_full((1 + STEPS, *first.shape[1:-1], second.shape[-2]), -torch.inf)
+    totals[0] = 0
+    for step in range(STEPS):
+        low, high = max(step - _BAND, 0), min(step + _BAND + 1, STEPS)
+        cosines = first[step] @ second[low:high].mT
+        entered = torch.maximum(totals[low:high] + cosines, totals[low + 1 : high + 1]) + cosines
+        along = cosines.cumsum(0)
+        totals[low], totals[low + 1 : high + 1] = -torch.inf, (entered - along).cummax(0)[0] + along
+    return totals[-1] / (2 * STEPS)
+
+
+def _unit(covariance: Tensor) -> Tensor:
+    return covariance / (covariance.trace() + 1e-20)

@@ -3,23 +3,26 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import compress, islice
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
+from torch.nn.utils.rnn import pad_sequence
 
 from lipread.common.buffers import register_fitted
 from lipread.corpora import Clip
 from lipread.features.batches import ClipBatch
-from lipread.prediction.templates import moments_of, similarities, views_of, whitening
+from lipread.prediction.templates import moments_of, similarities, templates_of, whitening
 
 _EXEMPLARS, _TAKES = 600, (2, 12)  # about the most that are kept; of each word by each speaker
+_DIMENSIONS = 350  # of up to 150 takes' templates; more takes get fewer
 _FOLDS, _QUERIES = 4, 32  # of the words, and the most takes of a fold that are tried
 _DEVIATIONS = 400  # views whose deviations from their templates show what augmentation changes
 _PRIOR = math.log(0.7 / 0.3)  # the log-odds that what is said is a known word
-_PLACE = 0.42  # of the threshold between unknown and known: new takes vary more than one sitting's
-_LEAST_SPREAD = 0.055  # of similarities, which a few takes understate
+_PLACE = 0.47  # of the threshold between unknown and known: new takes vary more than one sitting's
+_LEAST_SPREAD = 0.045  # of similarities, which a few takes understate
+_GAP = 1.75  # deviations from unknown to known words, until second takes show it
 _SURE = 1e-4  # the least chance of either verdict
 
 
@@ -63,46 +66,47 @@ class Verifier(nn.Module):
         register_fitted(self, **dict.fromkeys(names, torch.float32), templates=torch.float16)
         register_fitted(self, words=torch.int64, speakers=torch.int64)
 
-    def forward(self, batch: ClipBatch, signature: Tensor, word: int) -> float:
-        """The log-odds that one clip's embedded views are of a known word."""
-        template = (views_of(batch).mean(0, keepdim=True).to(self.mean) - self.mean) @ self.matrix
-        takes = self.words == word
-        alike = similarities(template, self.templates[takes].float())[0]
-        nearness, nearest = self._nearness(signature[None].to(self.mean))[0].max(0)
-        theirs = self.speakers[takes] == self.speakers[nearest]
-        known = _odds(alike[theirs].mean(), self.own[takes][theirs].mean(0)).sigmoid()
+    def forward(self, batch: ClipBatch, signatures: Tensor) -> tuple[Tensor, Tensor]:
+        """For embedded clips and each word, `(clips, words)`: the log-odds of its being known if
+        that word is the best, and its likeness to the speaker's own takes, about 0 for a stranger.
+        """
+        templates = (templates_of(batch)[0] - self.mean) @ self.matrix
+        alike, words = similarities(templates, self.templates.float()), one_hot(self.words).float()
+        nearness, nearest = self._nearness(signatures).max(1, keepdim=True)
+        theirs = (self.speakers[nearest] == self.speakers).float()
+        counts, anyones = theirs @ words, alike @ words / words.sum(0)
+        own, slope, threshold = (theirs * x @ words / counts for x in (alike, *self.own.T))
+        known, trained = (slope * (own - threshold) + _PRIOR).sigmoid(), torch.ones_like(nearness)
         if len(self.stranger):
-            trained = theirs.any() * _odds(nearness, self.gate, prior=0).sigmoid()
-            known = (
-                _odds(alike.mean(), self.stranger[word]).sigmoid().lerp(known.nan_to_num(), trained)
-            )
-        return float(known.logit(_SURE))
+            trained = (self.gate[0] * (nearness - self.gate[1])).sigmoid()
+            stranger = (self.stranger[:, 0] * (anyones - self.stranger[:, 1]) + _PRIOR).sigmoid()
+            known = stranger.lerp(known.nan_to_num(), trained * (counts > 0))
+        return known.logit(_SURE), trained * own.where(counts > 0, anyones)
 
-    def fit(self, takes: Iterable[tuple[ClipBatch, Tensor]], count: int, words: list[str]) -> None:
-        """From `count` embedded takes of `words`, each with its signature."""
-        templates, deviations, signatures, labels, speakers = [], [], [], [], []
-        for batch, signature in takes:
-            views = views_of(batch)
-            templates.append(views.mean(0))
-            deviations.append((views - templates[-1])[-math.ceil(_DEVIATIONS / count) :])
-            signatures.append(signature)
-            labels.append(words.index(batch.labels[0]))
-            speakers.append(batch.speakers[0])
-        x, places = torch.stack(templates), {name: n for n, name in enumerate(sorted({*speakers}))}
-        origin = x.mean((0, 1))
-        x = x - origin
-        self.words = torch.tensor(labels, device=x.device)
+    def fit(self, batches: Iterable[ClipBatch], signatures: Tensor, words: list[str]) -> None:
+        """From embedded clips of `words`, and their signatures."""
+        parts, speakers, count = [], [], len(signatures)
+        for batch in batches:
+            (templates, deviations), originals = templates_of(batch), batch.views == 0
+            some = (batch.views > 0) & (batch.views <= math.ceil(_DEVIATIONS / count))
+            targets = batch.targets(words)
+            parts.append((templates, targets[originals], deviations[some], targets[some]))
+            speakers += compress(batch.speakers, originals.tolist())
+        x, self.words, noise, noise_words = map(torch.cat, zip(*parts, strict=True))
+        places = {name: place for place, name in enumerate(sorted({*speakers}))}
         self.speakers = self.words.new_tensor([places[name] for name in speakers])
-        self.signatures = torch.stack(signatures).to(x)
+        self.signatures, origin = signatures, x.mean((0, 1))
+        x = x - origin
 
-        folds, noise = self.words % _FOLDS, torch.stack(deviations)
-        sums = [moments_of(x[folds == n], noise[folds == n].flatten(0, 1)) for n in range(_FOLDS)]
+        folds = self.words % _FOLDS
+        sums = [moments_of(x[folds == n], noise[noise_words % _FOLDS == n]) for n in range(_FOLDS)]
         totals = [sum(parts, x.new_zeros(())) for parts in zip(*sums, strict=True)]
-        mean, self.matrix = whitening(*totals)
+        dimensions = max(_DIMENSIONS * 150 // max(count, 150), _DIMENSIONS // 4)
+        mean, self.matrix = whitening(totals, dimensions)
         self.mean, self.templates = origin + mean, ((x - mean) @ self.matrix).half()
         unknown = []
         for fold in folds.unique().tolist() * bool((folds != folds[0]).any()):
-            mean, matrix = whitening(*map(torch.sub, totals, sums[fold]))
+            mean, matrix = whitening(map(torch.sub, totals, sums[fold]), dimensions)
             unknown.append(self._unknown((x - mean) @ matrix, folds == fold))
         self._fit_rules(torch.cat(unknown) if unknown else x.new_zeros(1, 2), len(words))
 
@@ -117,14 +121,15 @@ class Verifier(nn.Module):
         return torch.stack([mean.nan_to_num(-torch.inf).amax(1) for mean in means], 1)
 
     def _fit_rules(self, unknown: Tensor, words: int) -> None:
-        known = unknown.new_full((len(self.words), 2), torch.nan)
         same = self.speakers[:, None] == self.speakers
         own = same & ~torch.eye(len(same), dtype=torch.bool, device=same.device)
-        for word in range(words):
-            takes = (self.words == word).nonzero()[:, 0]
-            alike = similarities(*[self.templates[takes].float()] * 2)
-            pairs = torch.stack([own[takes][:, takes], ~same[takes][:, takes]])
-            known[takes] = ((alike * pairs).sum(2) / pairs.sum(2)).T
+        order = self.words.argsort(stable=True)
+        takes = pad_sequence([*order.split(self.words.bincount().tolist())], True, -1)
+        alike = similarities(*[self.templates[takes].float()] * 2)
+        pairs = (
+            torch.stack([own, ~same])[:, takes[..., None], takes[:, None]] & (takes >= 0)[:, None]
+        )
+        known = ((alike * pairs).sum(3) / pairs.sum(3))[:, takes >= 0].T[order.argsort()]
         groups = (self.speakers * words + self.words).unique(return_inverse=True)[1]
         self.own = _rules(known[:, 0], unknown[:, 0], groups)[groups]
         if same.all():
@@ -143,19 +148,12 @@ class Verifier(nn.Module):
 
 
 def _rules(known: Tensor, unknown: Tensor, groups: Tensor) -> Tensor:
-    """Each group's slope and threshold, `(groups, 2)`, if both kinds are Gaussian.
-
-    With no second take of any word, known words are taken to lie two deviations above unknown.
-    """
+    """Each group's slope and threshold, `(groups, 2)`, if both kinds are Gaussian. NaN is no take."""
     unknown = unknown[unknown.isfinite()] if unknown.isfinite().any() else unknown.new_zeros(1)
     spread = unknown.std(correction=0).clamp(min=_LEAST_SPREAD)
     gaps, members = known - unknown.mean(), one_hot(groups).to(known) * known.isfinite()[:, None]
-    usual = ((gaps.nansum() + 2 * 2 * spread) / (members.sum() + 2)).clamp(min=0)
+    usual = ((gaps.nansum() + 2 * _GAP * spread) / (members.sum() + 2)).clamp(min=0)
     own = (gaps.nan_to_num() @ members + usual) / (members.sum(0) + 1)
     within = ((gaps - own[groups]).square().nansum() + 2 * spread**2) / (members.sum() + 2)
     slope = 2 * usual / (spread**2 + within)
     return torch.stack([slope.expand_as(own), unknown.mean() + _PLACE * own], 1)
-
-
-def _odds(value: Tensor, rule: Tensor, prior: float = _PRIOR) -> Tensor:
-    return rule[0] * (value - rule[1]) + prior

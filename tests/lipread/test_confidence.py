@@ -1,82 +1,110 @@
-"""Calibration, on opinions whose true probabilities are known, and the finding of pauses."""
+"""Calibration where the true chances are known, and the verifier on synthetic words."""
 
-import cv2
+from dataclasses import replace
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.nn.functional import adaptive_avg_pool2d
+from torch.nn.functional import normalize
 
-from lipread.features.pauses import loud_parts, moving_parts
-from lipread.prediction.calibration import Calibration, Opinion, norms_of
-from lipread.synthetic import render_clip
+from lipread.corpora import Clip
+from lipread.features.batches import ClipBatch, merged
+from lipread.prediction.calibration import Calibration, margins_of
+from lipread.prediction.templates import STEPS, similarities
+from lipread.prediction.verifier import Verifier, exemplars_of
 
-WORDS = list("abcd")
+WORDS = list("abcdefgh")
 
 
-def opinions(count, sharpness, random):
-    """Labels drawn from softmax(sharpness · margins), with standard normal familiarities."""
+def drawn(count, sharpness, random):
+    """Labels drawn from softmax(sharpness · margins)."""
     for _ in range(count):
         margins = random.normal(0, 0.4, len(WORDS))
-        margins -= margins.max()
-        odds = np.exp(sharpness * margins)
-        label = random.choice(WORDS, p=odds / odds.sum())
-        yield label, Opinion(dict(zip(WORDS, margins, strict=True)), random.normal())
+        odds = np.exp(sharpness * (margins := margins - margins.max()))
+        yield random.choice(WORDS, p=odds / odds.sum()), dict(zip(WORDS, margins, strict=True))
 
 
 def test_confidence_is_the_share_of_answers_that_are_right():
     random = np.random.default_rng(0)
-    fitted, fresh = Calibration.fit([*opinions(2000, 3, random)]), [*opinions(2000, 3, random)]
+    fitted, fresh = Calibration.fit([*drawn(2000, 3, random)]), [*drawn(2000, 3, random)]
 
     def excess(calibration):
-        tops = [(label, *calibration.confidences(o.margins).items()) for label, o in fresh]
+        tops = [(label, *calibration.chances(margins).items()) for label, margins in fresh]
         return np.mean([sure - (word == label) for label, (word, sure), *_ in tops])
 
     assert fitted.sharpness == pytest.approx(3, rel=0.15)
     assert abs(excess(fitted)) < 0.04 < excess(Calibration())
-    assert np.mean([fitted.accepts(o.familiarity) for _, o in fresh]) == pytest.approx(
-        0.95, abs=0.03
-    )
 
 
 def test_a_few_right_answers_give_no_certainty():
-    close = Opinion({"a": 0.0, "b": -0.05}, 0.5)
-    fitted = Calibration.fit([("a", Opinion({"a": 0.0, "b": -0.6}, 0.5))] * 6)
-    assert fitted.confidences(close.margins)["a"] < 0.8
+    fitted = Calibration.fit([("a", {"a": 0.0, "b": -0.6})] * 6)
+    assert fitted.chances({"a": 0.0, "b": -0.05})["a"] < 0.8
+    assert Calibration.fit([]) == pytest.approx(Calibration())
 
 
 @given(st.floats(0.01, 100), st.floats(-1000, 1000))
-def test_an_opinion_is_free_of_a_models_units(scale, offset):
-    def opinion(change):
-        rows = change(np.random.default_rng(0).normal(size=(5, 4)) + 5 * np.eye(5, 4))
-        *trained, new = (dict(zip(WORDS, row, strict=True)) for row in rows)
-        return Opinion.of(new, norms_of(WORDS, [*zip(WORDS, trained, strict=True)], doubt=0))
-
-    plain, changed = opinion(lambda x: x), opinion(lambda x: scale * x + offset)
-    assert changed.margins == pytest.approx(plain.margins)
-    assert changed.familiarity == pytest.approx(plain.familiarity)
+def test_margins_are_free_of_a_models_units(scale, offset):
+    scores = dict(zip(WORDS, np.random.default_rng(0).normal(size=8), strict=True))
+    changed = {word: scale * score + offset for word, score in scores.items()}
+    assert margins_of(changed, 2 * scale) == pytest.approx(margins_of(scores, 2))
 
 
-def test_a_pause_parts_words_but_not_a_phrase_and_a_click_is_no_word():
-    times = torch.arange(32_000) / 8000
-    loud = sum((times > start) & (times < end) for start, end in [(0.5, 1), (1.6, 2), (3, 3.04)])
-    sound = torch.randn(len(times)) * (0.001 + loud)
-    spans = np.array([[0.5, 1], [1.6, 2]])
-    assert np.array(loud_parts(sound, 8000, longest=1)) == pytest.approx(spans, abs=0.07)
-    assert np.array(loud_parts(sound, 8000, longest=1.6)) == pytest.approx(
-        np.array([[0.5, 2]]), abs=0.07
-    )
+def test_similarity_is_the_best_of_all_paths_in_the_band():
+    first, second = torch.randn(2, STEPS, 3), torch.randn(3, STEPS, 3)
+
+    def best_path(a, b):
+        a, b = (normalize(torch.cat([x, *torch.gradient(x, dim=0)], 1), dim=1) for x in (a, b))
+
+        @cache
+        def total(i, j):
+            if min(i, j) < 0 or abs(i - j) > 2:
+                return 0 if i == j == -1 else -np.inf
+            cosine = float(a[i] @ b[j])
+            return cosine + max(total(i - 1, j - 1) + cosine, total(i - 1, j), total(i, j - 1))
+
+        return total(STEPS - 1, STEPS - 1) / (2 * STEPS)
+
+    expected = torch.tensor([[best_path(a, b) for b in second] for a in first])
+    torch.testing.assert_close(similarities(first, second), expected)
 
 
-def test_a_shaking_camera_is_not_speech():
-    images = render_clip(0, 1, "one", 0).images.mean(-1) / 255
-    rest = [*images[:1]] * 30, [*images[-1:]] * 30
-    shifts = np.random.default_rng(0).normal(0, 1, (len(images) + 60, 2))
-    shaken = [
-        cv2.warpAffine(image, np.c_[np.eye(2), shift], (100, 75), borderMode=cv2.BORDER_REPLICATE)
-        for image, shift in zip([*rest[0], *images, *rest[1]], shifts, strict=True)
-    ]
-    small = adaptive_avg_pool2d(torch.tensor(np.array(shaken)).float(), (24, 32))
-    (word,) = moving_parts(small, torch.arange(len(small)) / 30, longest=0)
-    assert 27 < word.start < word.stop < len(small) - 27
+def takes_of(shapes, count, name, face):
+    """Three noisy views of each take, and the speaker's signature beside each."""
+    clips = []
+    for word, shape in zip(WORDS, shapes, strict=False):
+        for _ in range(count):
+            views = shape + 0.6 * torch.randn_like(shape) + 0.1 * torch.randn(3, *shape.shape)
+            batch = ClipBatch.of_views([(x, torch.arange(len(x)) / 25) for x in views])
+            clips.append(replace(batch, labels=[word] * 3, speakers=[name] * 3))
+    return next(merged(clips)), face + 0.1 * torch.randn(len(clips), len(face))
+
+
+def accepted(verifier, batch, signatures):
+    odds, _ = verifier(batch, signatures)
+    return float((odds.amax(1) > 0).float().mean())
+
+
+@pytest.mark.parametrize(("speakers", "takes"), [(1, 1), (1, 5), (4, 3)])
+def test_known_words_are_kept_and_unknown_ones_rejected(speakers, takes):
+    words, faces = torch.randn(16, 12, 30), torch.randn(5, 6)
+    habits = words + 0.8 * torch.randn(5, *words.shape)
+    taught = [takes_of(habits[n, :8], takes, str(n), faces[n]) for n in range(speakers)]
+    verifier = Verifier()
+    verifier.fit([batch for batch, _ in taught], torch.cat([faces for _, faces in taught]), WORDS)
+    assert accepted(verifier, *takes_of(habits[0, :8], 4, "", faces[0])) > 0.9
+    most = 0.5 if takes == 1 else 0.2  # one take cannot show how alike a known word is
+    assert accepted(verifier, *takes_of(habits[0, 8:], 4, "", faces[0])) < most
+    if speakers > 1:
+        assert accepted(verifier, *takes_of(habits[4, :8], 4, "", faces[4])) > 0.8
+        assert accepted(verifier, *takes_of(habits[4, 8:], 4, "", faces[4])) < 0.3
+
+
+def test_exemplars_are_bounded_and_hold_every_word():
+    clips = [Clip(None, f"s{n % 97}", f"w{n % 50}", digest=str(n)) for n in range(20_000)]
+    clips.append(Clip(None, "z", "rare", digest="x"))
+    chosen = exemplars_of(clips)
+    assert len(chosen) <= 1201
+    assert {clip.label for clip in chosen} == {clip.label for clip in clips}

@@ -8,11 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from lipread.features.appearance import _filled
+from lipread.features.appearance import paced
 from lipread.features.batches import ClipBatch, merged, spooled
 from lipread.features.descriptors import flow, levels, oriented_gradients, ridges
 from lipread.features.projections import Discriminant, PrincipalComponents
-from lipread.lips.mouths import Regions
 
 
 def clip(frames, label="a", width=3):
@@ -74,8 +73,9 @@ def test_flow_follows_a_texture_that_slides_down():
     assert_close(down.abs(), 0.3 * torch.arange(6), rtol=0.15, atol=0)
 
 
-@pytest.mark.parametrize("kept", [[0], [0, 1, 2], [0, 3, 4, 6, 11]])
-def test_lost_frames_of_a_steady_change_are_put_back(kept):
-    ramp = torch.arange(kept[-1] + 1.0)
-    whole = Regions(ramp[:, None, None] * torch.rand(4, 6), -ramp, ramp / 25)
-    assert_close(_filled(Regions(*(part[kept] for part in whole))), whole)
+@given(st.lists(st.sampled_from([1 / 120, 1 / 60, 1 / 30, 1 / 25, 1 / 15, 0.2]), max_size=40))
+def test_frames_are_paced_alike_at_any_rate(gaps):
+    times = torch.tensor([0, *gaps], dtype=torch.float64).cumsum(0)
+    even = paced(times)
+    assert ((even.diff() > 0.015) & (even.diff() < 0.08)).all()
+    assert even[0] == 0 <= times[-1] - even[-1] < 0.04

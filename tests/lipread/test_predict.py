@@ -13,7 +13,11 @@ from support.sounds import RATE, utterance, write_sound
 from support.videos import write_video
 
 import lipread
+from lipread.cli import main
+from lipread.corpora import Clip
+from lipread.features import FeatureCache
 from lipread.lips import SHIPPED_MODEL
+from lipread.media import read_frames
 from lipread.synthetic import render_clip
 
 TAUGHT = "one", "two", "three"
@@ -88,7 +92,7 @@ def test_a_word_is_found_between_stillness_at_any_rate(model, tmp_path, rate):
         answer = model.predict(film(tmp_path / "clip.mp4", padded(images, frames=30), rate))
         (found,) = answer.words
         assert found.candidates[word] > 0.5
-        assert answer.label == word or rate == 15  # fewer frames than in training may seem strange
+        assert answer.label == word
         assert 0.9 < found.start < found.end < 1.1 + len(images) / 30
 
 
@@ -98,6 +102,58 @@ def test_each_word_of_a_recording_is_found(model, tmp_path):
     answer = model.predict(film(tmp_path / "long.mp4", images))
     assert [word.label for word in answer.words] == words
     assert answer.label == " ".join(words)
+
+
+def test_frames_from_python_give_the_answer_of_their_file(model, tmp_path):
+    images = np.concatenate([padded(said(word), 25) for word in ("two", "four", "one")])
+    clip = film(tmp_path / "clip.mp4", images)
+    answer, frames = model.predict(clip), list(read_frames(clip))
+    assert answer.label == "two ? one"
+    assert answer.confidence < 0.5 < answer.words[0].confidence
+    assert model.predict(frames).words == answer.words
+    assert model.predict(images, rate=30).label == answer.label
+    assert "?" not in model.predict(frames, strictness=0).label
+    with pytest.raises(ValueError, match="or give their rate"):
+        model.predict(images)
+
+
+def test_a_recording_may_be_longer_than_a_take(model):
+    images = [*padded(said("two"), 30), *[said("two")[-1]] * 2000, *padded(said("one"), 30)]
+    answer = model.predict(images, rate=30)
+    assert answer.label == "two one"
+    assert answer.words[1].start > 68
+
+
+def test_evaluation_gives_the_answers_of_predict(model, tmp_path):
+    pause = np.concatenate([padded(said(word), 12) for word in ("two", "one")])
+    kinds = said("one"), said("four"), pause, resting(said("one")[0], 9)
+    clips = [Clip(film(tmp_path / f"{n}.mp4", x)).identified() for n, x in enumerate(kinds)]
+    for (_, found), clip in zip(model.evaluate(clips, FeatureCache()), clips, strict=True):
+        wanted = model.predict(clip.path)
+        assert (found.label, len(found.words)) == (wanted.label, len(wanted.words))
+        assert found.confidence == pytest.approx(wanted.confidence, abs=1e-3)
+
+
+def test_one_long_phrase_does_not_join_short_words(takes, tmp_path):
+    shutil.copytree(takes, tmp_path / "takes", ignore=shutil.ignore_patterns("[34].mp4"))
+
+    def phrase(words, take, rest):
+        return np.concatenate([padded(said(word, take), rest) for word in words.split()])
+
+    for take in range(3):
+        film(tmp_path / f"takes/help me/{take}.mp4", phrase("four three four one", take, 2))
+    train_folders(tmp_path / "takes", tmp_path / "run", "protocol.folds=0")
+    model = lipread.load(tmp_path / "run")
+    assert model.predict(phrase("one two", 8, 9), rate=30).label == "one two"
+    assert model.predict(phrase("four three four one", 8, 2), rate=30).label == "help me"
+
+
+def test_a_bad_clip_is_named_and_the_others_are_answered(run, takes, tmp_path, capsys):
+    (tmp_path / "bad.mp4").write_text("no video")
+    with pytest.raises(SystemExit, match=r"bad.mp4: not a video"):
+        main(["predict", str(run), str(tmp_path / "bad.mp4"), str(takes / "two/0.mp4"), "--json"])
+    bad, good = json.loads(capsys.readouterr().out)
+    assert ("not a video" in bad["error"], bad["label"], good["label"]) == (True, None, "two")
 
 
 def test_a_still_face_is_none_of_these(run, tmp_path):
@@ -175,7 +231,9 @@ def test_bad_input_is_refused_by_name(run, tmp_path):
     (tmp_path / "text.mp4").write_text("no video")
     np.save(tmp_path / "x.npy", np.eye(3))
     (tmp_path / "cut").write_bytes((run / "model.safetensors").read_bytes()[:-9])
-    assert "a.mp4: no such file or folder; b.mp4: no such" in refusal(predict, run, "a.mp4", "b.mp4")
+    assert "a.mp4: no such file or folder; b.mp4: no such" in refusal(
+        predict, run, "a.mp4", "b.mp4"
+    )
     assert "text.mp4: not a video" in refusal(predict, run, tmp_path / "text.mp4")
     assert "x.npy: these features are made from" in refusal(predict, run, tmp_path / "x.npy")
     assert "cut: the model is cut short" in refusal(predict, tmp_path / "cut", tmp_path / "x.npy")

@@ -18,7 +18,7 @@ import hmm
 from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.features import FeatureCache
-from lipread.prediction.pipeline import Pipeline
+from lipread.prediction.model_file import read_model
 from lipread.recognisers import best
 from lipread.recognisers.sentences.alignment import align
 from lipread.recognisers.sentences.examples import held_out
@@ -43,8 +43,8 @@ def run(manifest):
 
 
 @pytest.fixture(scope="module")
-def reader(run):
-    return Pipeline.load(run / "folds/00/model.safetensors")
+def pipeline(run):
+    return read_model(run).pipelines[0]
 
 
 def test_predict_reads_a_sentence(run, tmp_path):
@@ -54,8 +54,8 @@ def test_predict_reads_a_sentence(run, tmp_path):
     assert (answer["label"], answer["confidence"]) == (" ".join(SAID), None)
 
 
-def read(reader, path):
-    return best(reader([Clip(path)])[0]).split()
+def read(pipeline, path):
+    return best(pipeline([Clip(path)])[0]).split()
 
 
 def test_a_run_reports_word_error_and_its_saved_model_gives_it_again(run):
@@ -77,12 +77,12 @@ def test_the_lips_rescue_the_words_in_noise(manifest, run, tmp_path):
     assert comparison["p_value"] < 0.05
 
 
-def test_the_sounds_weight_falls_as_the_noise_rises(manifest, reader):
+def test_the_sounds_weight_falls_as_the_noise_rises(manifest, pipeline):
     weights = []
     for snr in 30, -10, -30:
         clip = Clip(manifest.with_name("0.mkv"), noise=Noise("car", snr))
-        batch = reader.features(FeatureCache(reader.features, None).measure(clip))
-        weights.append(sound_weight(*(stream(batch) for stream in reader.recogniser.streams), 1))
+        batch = pipeline.features(next(FeatureCache().batches(pipeline.features, [clip])))
+        weights.append(sound_weight(*(stream(batch) for stream in pipeline.recogniser.streams), 1))
     assert weights[0] > weights[1] > weights[2]
 
 
@@ -95,38 +95,59 @@ def test_the_sounds_weight_falls_as_the_noise_rises(manifest, reader):
         (RATE, lambda s: np.r_[np.zeros(2 * RATE), s], (2, 0)),  # and before, in digital silence
     ],
 )
-def test_other_ways_of_recording_give_the_same_words(reader, tmp_path, rate, change, starts):
+def test_other_ways_of_recording_give_the_same_words(pipeline, tmp_path, rate, change, starts):
     samples, images = utterance(SAID, np.random.default_rng(1), rate)
     path = write_sound(tmp_path / "a.mkv", change(samples), rate, images=images, starts=starts)
-    assert read(reader, path) == SAID
+    assert read(pipeline, path) == SAID
 
 
-def test_either_stream_carries_on_when_the_other_is_dead(reader, tmp_path):
+def test_either_stream_carries_on_when_the_other_is_dead(pipeline, tmp_path):
     samples, images = utterance(SAID, np.random.default_rng(1))
     still = write_sound(tmp_path / "still.mkv", samples, images=images[[0] * len(images)])
-    assert read(reader, still) == SAID
+    assert read(pipeline, still) == SAID
     for sound in 0 * samples, samples[:100]:
-        assert read(reader, write_sound(tmp_path / "a.mkv", sound, images=images))[::2] == SAID[::2]
+        assert (
+            read(pipeline, write_sound(tmp_path / "a.mkv", sound, images=images))[::2] == SAID[::2]
+        )
 
 
-def test_a_video_with_no_sound_or_no_mouth_is_refused(reader, tmp_path):
+def test_a_video_with_no_sound_or_no_mouth_is_refused(pipeline, tmp_path):
     samples, images = utterance(SAID, np.random.default_rng(1))
     with pytest.raises(InputError, match=r"mute.mp4: .*no sound"):
-        read(reader, write_video(tmp_path / "mute.mp4", images))
+        read(pipeline, write_video(tmp_path / "mute.mp4", images))
     wall = write_sound(tmp_path / "wall.mkv", samples, images=np.zeros((5, 120, 160), np.uint8))
     with pytest.raises(InputError, match=r"wall.mkv: no face or mouth"):
-        read(reader, wall)
-    assert best(reader([Clip(wall, label="a spoilt take in a corpus")])[0]).split() == SAID
+        read(pipeline, wall)
+    assert best(pipeline([Clip(wall, label="a spoilt take in a corpus")])[0]).split() == SAID
 
 
-def test_a_clip_too_short_for_any_sentence_reads_as_nothing(reader, tmp_path):
+def test_noise_and_a_still_face_say_nothing(run, tmp_path):
+    random = np.random.default_rng(1)
+    face = utterance(SAID, random)[1][[0] * 50]
+    noises = (level * random.normal(size=2 * RATE) for level in (0, 0.01, 0.2))
+    clips = [write_sound(tmp_path / f"{n}.mkv", x, images=face) for n, x in enumerate(noises)]
+    assert [a["words"] for a in json.loads(command("predict", run, *clips, "--json"))] == [[]] * 3
+
+
+def test_sentences_of_a_long_recording_are_read_in_turn(run, tmp_path):
+    samples, images = utterance(SAID, np.random.default_rng(1))
+    samples = np.pad(samples, (0, 25 * RATE - len(samples)))
+    images = images[np.arange(25 * 25).clip(max=len(images) - 1)]
+    clip = write_sound(tmp_path / "a.mkv", np.tile(samples, 3), images=np.concatenate([images] * 3))
+    words = read_model(run).predict(clip).words
+    assert [(word.label.split(), word.start // 24) for word in words] == [
+        (SAID, n) for n in range(3)
+    ]
+
+
+def test_a_clip_too_short_for_any_sentence_reads_as_nothing(pipeline, tmp_path):
     path = write_sound(tmp_path / "a.mkv", np.ones(9), images=np.zeros((1, 24, 32), np.uint8))
-    assert read(reader, path) == []
+    assert read(pipeline, path) == []
 
 
-def test_a_clip_scores_the_same_alone_and_in_a_batch(manifest, reader):
+def test_a_clip_scores_the_same_alone_and_in_a_batch(manifest, pipeline):
     clips = [Clip(manifest.with_name(f"{number}.mkv")) for number in range(4)]
-    assert_close(reader(clips), [reader([clip])[0] for clip in clips], rtol=0, atol=1e-3)
+    assert_close(pipeline(clips), [pipeline([clip])[0] for clip in clips], rtol=0, atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -228,12 +249,12 @@ def test_a_rare_words_sentences_are_never_held_out():
     assert held_out(transcripts[:2]).tolist() == [True, False]
 
 
-def test_copies_of_the_sound_and_the_lips_are_made_in_training_only(manifest, reader):
+def test_copies_of_the_sound_and_the_lips_are_made_in_training_only(manifest, pipeline):
     clips = [Clip(manifest.with_name(f"{number}.mkv"), label=str(number)) for number in range(2)]
-    (batch,) = FeatureCache(reader.features, None).batches(clips)
-    clean = reader.features(batch)
-    noisy = reader.features.train()(batch)
-    reader.eval()
+    (batch,) = FeatureCache().batches(pipeline.features, clips)
+    clean = pipeline.features(batch)
+    noisy = pipeline.features.train()(batch)
+    pipeline.eval()
     assert noisy.labels == ["0"] * 6 + ["1"] * 6
     assert_close(noisy.rows(noisy.views == 0).x, clean.x, rtol=0, atol=1e-4)
     lips, warped = noisy.x[0, :, 13:], noisy.x[1:6, :, 13:]
@@ -241,10 +262,10 @@ def test_copies_of_the_sound_and_the_lips_are_made_in_training_only(manifest, re
     assert not torch.allclose(noisy.x[0, :, :13], noisy.x[1, :, :13], atol=0.01)
 
 
-def test_the_lips_alone_have_copies_that_keep_their_clips_label_and_length(manifest, reader):
+def test_the_lips_alone_have_copies_that_keep_their_clips_label_and_length(manifest, pipeline):
     clips = [Clip(manifest.with_name(f"{number}.mkv"), label=str(number)) for number in range(2)]
-    lips = copy.deepcopy(reader.features.lips)
-    (batch,) = FeatureCache(lips, None).batches(clips)
+    lips = copy.deepcopy(pipeline.features.lips)
+    (batch,) = FeatureCache().batches(lips, clips)
     clean, copied = lips(batch), lips.train()(batch)
     assert copied.labels == ["0"] * 6 + ["1"] * 6
     assert len(copied.speakers) == 12

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 from lipread.features.batches import ClipBatch
 from lipread.prediction.adaptation import Adapter
-from lipread.prediction.pipeline import Pipeline
+from lipread.prediction.model_file import read_model
 from lipread.recognisers import build_recogniser
 from lipread.recognisers.stagewise_variance import StagewiseVariance
 
@@ -46,14 +46,16 @@ def accuracy(recogniser, batch):
     return float((recogniser(batch).argmax(1) == batch.targets(WORDS)).float().mean())
 
 
-def test_the_swell_finds_where_each_feature_is_noisy():
+def test_the_variance_finds_where_each_feature_is_noisy():
     spread = torch.ones(40, 2)
     spread[20:, 0] = 3
     means = torch.tensor([0.0, 5.0]).repeat(200)[:, None, None]  # differences of words are no noise
-    swell = StagewiseVariance(stages=4, width=2)
-    swell.fit([batch_of(means + spread * torch.randn(400, 40, 2), ["a", "b"] * 200)], WORDS, 0, 0)
+    variance = StagewiseVariance(stages=4, width=2)
+    variance.fit(
+        [batch_of(means + spread * torch.randn(400, 40, 2), ["a", "b"] * 200)], WORDS, 0, 0
+    )
     wanted = torch.tensor([[0.2, 1.0], [1.8, 1.0]])
-    assert_close(swell.variances[[0, 3]], wanted, rtol=0.15, atol=0)
+    assert_close(variance.variances[[0, 3]], wanted, rtol=0.15, atol=0)
 
 
 def test_known_speakers_gain_from_their_own_networks_and_a_stranger_loses_nothing():
@@ -71,7 +73,7 @@ def test_known_speakers_gain_from_their_own_networks_and_a_stranger_loses_nothin
 def test_a_speaker_who_lacks_a_word_gets_no_networks_and_the_others_are_saved(tmp_path):
     rows = [r for r in array_corpus(tmp_path) if (r["speaker"], r["label"]) != ("a", "up")]
     train(write_manifest(tmp_path / "clips.csv", rows), tmp_path / "run", "protocol=holdout")
-    changes = Pipeline.load(tmp_path / "run/folds/00/model.safetensors").recogniser.habits.changes
+    changes = read_model(tmp_path / "run").pipelines[0].recogniser.speaker_mixture.changes
     assert len(changes) == 2
     assert changes.flatten(2).abs().amax(2).all()
 
