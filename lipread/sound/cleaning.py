@@ -9,6 +9,7 @@ _HARMONICS = np.arange(1, 17)
 _DEVIATIONS = np.linspace(-0.5, 0.5, 201)  # Hz from the mains' nominal frequency
 _CHANCE = 1e-6  # that noise is as steady as a harmonic must be
 _FAINT = 1e-4  # of the loudest frame's power; fainter hum does no harm, and is left
+_RUMBLE = 1e-3  # likewise; the most that clean speech has at 50 or 60 Hz is a third of this
 
 
 def downmix(channels: np.ndarray) -> np.ndarray:
@@ -39,7 +40,7 @@ def mains_hum(sound: np.ndarray, rate: int, loudest: float, part: slice) -> np.n
     """
     frames = _framed(sound, rate).astype(np.float64)
     recorded = (frames != 0).mean(1) > 0.9  # digital silence says nothing about the room
-    if recorded.sum() < 2:
+    if not recorded.any():
         return 0
     weights = recorded / (frames.var(1) + 1e-30)
     weights /= weights.sum()
@@ -51,6 +52,8 @@ def mains_hum(sound: np.ndarray, rate: int, loudest: float, part: slice) -> np.n
     coherence = powers / (abs(spectra) ** 2 @ weights + 1e-30)[..., None]
     # The coherence of Gaussian noise over n frames has the distribution Beta(1, n − 1).
     chances = (1 - coherence).clip(1e-9) ** (1 / (weights @ weights) - 1)
+    # A word cut close has too few frames for that test, but no voice is as low as the fundamental.
+    chances[:, 0] *= 2 * powers[:, 0] < _RUMBLE * loudest
     totals = 2 * (powers * (chances < _CHANCE)).sum(1)
     if totals.max() <= _FAINT * loudest:
         return 0

@@ -129,6 +129,13 @@ def test_mains_hum_and_its_harmonics_are_removed(tmp_path_factory, mains, drift,
     assert decibels(read_sound(path) - sound, hum) < -25
 
 
+@pytest.mark.parametrize("mains", [50, 60])
+def test_hum_is_removed_from_a_word_with_no_quiet_around_it(tmp_path, mains):
+    sound = voice()[RATE // 10 : -RATE // 10]
+    hum = 0.45 * sound.std() * np.sin(2 * np.pi * mains * np.arange(len(sound)) / RATE + 1)
+    assert decibels(read_sound(write_sound(tmp_path / "a.wav", sound + hum)) - sound, hum) < -20
+
+
 @pytest.mark.parametrize("quiet", [0, 1])
 @pytest.mark.parametrize("pitch", [100, 120, 150])
 def test_a_voice_at_a_harmonic_of_the_mains_is_no_hum(tmp_path, pitch, quiet):
