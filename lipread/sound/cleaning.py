@@ -59,7 +59,8 @@ def mains_hum(sound: np.ndarray, rate: int, loudest: float, part: slice) -> np.n
         return 0
 
     mains, best = np.unravel_index(totals.argmax(), totals.shape)
-    steady = chances[mains, :, best] < _CHANCE**0.5  # the frequency is no longer sought
+    # Once hum is found, less will do to show its other harmonics.
+    steady = (chances[mains, :, best] < _CHANCE**0.5) | (coherence[mains, :, best] > 0.8)
     drifts = _HARMONICS[steady] * _DEVIATIONS[best]
     amplitudes = 2 * means[mains, steady, best] / np.sinc(drifts / _FRAMES)
     seconds = np.arange(len(sound))[part, None] / rate

@@ -16,6 +16,7 @@ import lipread
 from lipread.corpora import load_corpus
 from lipread.errors import InputError
 from lipread.sound.noise import Noise
+from lipread.sound.reading import read_sound
 
 IMAGES = np.zeros((25, 16, 16), np.uint8)
 
@@ -149,3 +150,24 @@ def test_real_digits_are_heard_as_well_as_the_docs_promise(corpora, tmp_path, mo
     root = f"data.root='{corpora / 'fsdd'}'"
     command("train", "data=fsdd", root, f"model={model}", f"run_dir='{tmp_path}'")
     assert evaluate(tmp_path)["accuracy"] >= 0.85
+
+
+def test_real_digits_are_the_same_words_however_they_are_wired(corpora, tmp_path):
+    takes = sorted(corpora.glob("fsdd/?_george_[0-5].wav"))
+    rows = [{"path": path, "label": path.name[0]} for path in takes if path.stem[-1] != "5"]
+    train(write_manifest(tmp_path / "clips.csv", rows), tmp_path / "run", "protocol=all")
+    model, right = lipread.load(tmp_path / "run"), Counter()
+    for path in takes[5::6]:
+        word = read_sound(path)
+        quiet = np.pad(word, RATE) + np.random.default_rng(0).normal(0, 1e-3, len(word) + 2 * RATE)
+        hum = 0.45 * word.std() * np.sin(2 * np.pi * 50 * np.arange(len(quiet)) / RATE)
+        for name, sound in {
+            "opposite phase": [word, -word],
+            "eight channels": [word] * 8,
+            "quiet": quiet,
+            "hum": word + hum[: len(word)],
+            "quiet and hum": quiet + hum,
+        }.items():
+            answer = model.predict(write_sound(tmp_path / "take.wav", sound))
+            right[name] += answer.label == path.name[0]
+    assert min(right.values()) >= 9, right
