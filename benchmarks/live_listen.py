@@ -40,7 +40,8 @@ class Listening:
             self.process.stdin, "w", "nut", container_options={"flush_packets": "1"}
         )
         self.stream = self.pipe.add_stream("mjpeg", rate=RATE)
-        (self.stream.width, self.stream.height), self.stream.pix_fmt = SIZE, "yuvj420p"
+        codec = self.stream.codec_context
+        (codec.width, codec.height), codec.pix_fmt = SIZE, "yuvj420p"
         self.due: list[float] = []  # when each frame was filmed
         self.words: list[tuple[float, dict[str, Any]]] = []  # with the times of their arrival
         Thread(target=self._read, daemon=True).start()

@@ -66,8 +66,8 @@ def video_of(frames: Sequence[Jpeg]) -> bytes:
     file = io.BytesIO()
     with av.open(file, "w", format="mov") as container:
         stream = container.add_stream("mjpeg", rate=30)
-        stream.width, stream.height = _opened(frames[0]).size
-        stream.pix_fmt, stream.time_base = "yuvj420p", _TICK
+        codec, stream.time_base = stream.codec_context, _TICK
+        (codec.width, codec.height), codec.pix_fmt = _opened(frames[0]).size, "yuvj420p"
         for jpeg, (start, end) in zip(frames, pairwise(ticks), strict=True):
             packet = av.Packet(jpeg.content)
             packet.stream, packet.time_base, packet.is_keyframe = stream, _TICK, True
