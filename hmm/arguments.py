@@ -1,55 +1,63 @@
 """From the arguments of the inference functions to the flat layout that the kernels take."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from hmm.kernels import Chains
+from hmm.kernels.operands import LENGTH_DTYPES, Operands
 from seqbatch import check_lengths, frame_mask
+from seqbatch.checks import check_length_shape
 
 
-def as_chains(
+def as_operands(
     initial: Tensor,
     transition: Tensor,
     emission: Tensor,
     lengths: Tensor | None,
     final: Tensor | None,
-) -> tuple[Chains, tuple[int, ...]]:
-    """Check, broadcast and flatten the model dimensions. Also returns what they were."""
+) -> tuple[Operands, tuple[int, ...]]:
+    """Check shapes, and broadcast and flatten the model dimensions. Also returns what they were."""
     if emission.ndim < 3 or emission.shape[-1] == 0:
         raise ValueError(
             f"log_emission must be (..., batch, frames, states), not {tuple(emission.shape)}"
         )
-    batch, frames, states = emission.shape[-3:]
-    _check_weights("log_initial", initial, (states,))
-    _check_weights("log_transition", transition, (states, states))
-    if final is None:
-        final = initial.new_zeros(states)
-    else:
-        _check_weights("log_final", final, (states,))
-    if lengths is None:
-        lengths = torch.full((batch,), frames, device=emission.device)
-    else:
-        lengths = torch.as_tensor(lengths, device=emission.device)
-        check_lengths(lengths, batch, frames)
+    (batch, _, states), device = emission.shape[-3:], emission.device
+    given = {"initial": (initial, 1), "transition": (transition, 2)}
+    if final is not None:
+        given["final"] = final, 1
+    for name, (tensor, rank) in given.items():
+        if tensor.shape[-rank:] != (states,) * rank:
+            raise ValueError(
+                f"log_{name} must end in {(states,) * rank} for emissions of {states} states, "
+                f"but is {tuple(tensor.shape)}"
+            )
+    given["emission"] = emission, 3
+    doubles = torch.float64 in [tensor.dtype for tensor, _ in given.values()]
+    dtype = torch.float64 if doubles else torch.float32
+    if lengths is not None:
+        lengths = torch.as_tensor(lengths, device=device)
+        check_length_shape(lengths, batch)
+        given["lengths"] = lengths if lengths.dtype in LENGTH_DTYPES else lengths.long(), 1
 
-    given = [(initial, 1), (transition, 2), (final, 1), (emission, 3), (lengths, 1)]
-    models = broadcast_models(*(tensor.shape[:-own] for tensor, own in given))
-    doubles = any(tensor.dtype == torch.float64 for tensor, _ in given)
-    dtypes = [torch.float64 if doubles else torch.float32] * 4 + [torch.int64]
-    flat = []
-    for (tensor, own), dtype in zip(given, dtypes, strict=True):
-        shape = tensor.shape[-own:]
-        tensor = tensor.to(emission.device, dtype)
-        flat.append(tensor.expand(*models, *shape).reshape(math.prod(models), *shape))
-    return Chains(*flat), models
+    models = broadcast_models(*[t.shape[:-rank] for t, rank in given.values() if t.ndim > rank])
+    flat: dict[str, Any] = {}
+    for name, (tensor, rank) in given.items():
+        if name != "lengths" and (tensor.dtype != dtype or tensor.device != device):
+            tensor = tensor.to(device, dtype)
+        if models:
+            shape = tensor.shape[-rank:]
+            flat[name] = tensor.expand(*models, *shape).reshape(math.prod(models), *shape)
+        else:
+            flat[name] = tensor.unsqueeze(0)
+    return Operands(*[flat.get(name) for name in Operands._fields]), models
 
 
 def broadcast_models(*shapes: tuple[int, ...]) -> tuple[int, ...]:
     """`torch.broadcast_shapes`, which would load SymPy on its first call."""
     result = []
-    for axis in range(-max(len(shape) for shape in shapes), 0):
+    for axis in range(-max([0] + [len(shape) for shape in shapes]), 0):
         sizes = [shape[axis] for shape in shapes if len(shape) >= -axis and shape[axis] != 1]
         if any(size != sizes[0] for size in sizes):
             listed = " and ".join(str(tuple(shape)) for shape in shapes if shape)
@@ -58,22 +66,18 @@ def broadcast_models(*shapes: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(result)
 
 
-def refuse_bad_emissions(chains: Chains) -> None:
-    """Name the first NaN or +inf inside a sequence, if there is one."""
-    inside = frame_mask(chains.lengths, chains.emission.shape[2])
-    peaks = chains.emission.detach().amax(-1)
-    for model, sequence, frame in (inside & ~(peaks < math.inf)).nonzero()[:1].tolist():
+def refuse_bad_values(operands: Operands) -> None:
+    """Name what makes a sequence score NaN, if anything does."""
+    for name, weights in zip(Operands._fields[:3], operands, strict=False):
+        if weights is not None and not (peak := weights.detach().max().item()) < math.inf:
+            raise ValueError(
+                f"log_{name} holds {peak}; only -inf is allowed, for what is forbidden"
+            )
+    peaks = operands.emission.detach().amax(-1)
+    wrong = ~(peaks < math.inf)
+    if operands.lengths is not None:
+        check_lengths(operands.lengths, *peaks.shape[1:])
+        wrong &= frame_mask(operands.lengths, peaks.shape[2])
+    for model, sequence, frame in wrong.nonzero()[:1].tolist():
         value = peaks[model, sequence, frame].item()
         raise ValueError(f"log_emission is {value} in sequence {sequence}, at frame {frame}")
-
-
-def _check_weights(name: str, weights: Tensor, shape: tuple[int, ...]) -> None:
-    if weights.shape[-len(shape) :] != shape:
-        raise ValueError(
-            f"{name} must end in {shape} for emissions of {shape[0]} states, "
-            f"but is {tuple(weights.shape)}"
-        )
-    if torch.compiler.is_compiling() or weights.numel() == 0:
-        return
-    if not (peak := weights.detach().max().item()) < math.inf:
-        raise ValueError(f"{name} holds {peak}; only -inf is allowed, for what is forbidden")

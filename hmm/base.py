@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from inspect import signature
 from typing import Any
 
 import torch
@@ -9,15 +10,16 @@ from jaxtyping import Bool, Float, Integer
 from torch import Tensor, nn
 
 from hmm.categorical import Categorical
+from hmm.emissions.hybrid import Hybrid
 from hmm.inference import Smoothed
 from hmm.observations import Observations, as_observations
 
 
 class MarkovModel(nn.Module, ABC):
-    """An emission, and learned choices between its states.
+    """An emission, and learned distributions over its states.
 
     The emission is any module that maps `(..., batch, frames, features)` to log-likelihoods,
-    `(..., batch, frames, states)`.
+    `(..., batch, frames, states)`. If single features are missing, it is also given `missing`.
     """
 
     def __init__(self, emission: nn.Module, states: int, batch_shape: tuple[int, ...]) -> None:
@@ -38,13 +40,21 @@ class MarkovModel(nn.Module, ABC):
         self,
         x: Float[Tensor, "... batch frames features"],
         lengths: Integer[Tensor, "... batch"] | None = None,
-        missing: Bool[Tensor, "... batch frames"] | None = None,
+        missing: Bool[Tensor, "..."] | None = None,
     ) -> Float[Tensor, "... batch frames states"]:
         """log p(frame | state). It is 0 at padding and `missing` frames, which may hold NaN."""
         return self._scores(as_observations(x, lengths, missing))
 
     def _scores(self, batch: Observations) -> Tensor:
-        scores = self.emission(batch.x)
+        if batch.missing is None or isinstance(self.emission, Hybrid):  # an MLP cannot integrate
+            scores = self.emission(batch.x)
+        elif "missing" in signature(self.emission.forward).parameters:
+            scores = self.emission(batch.x, missing=batch.missing)
+        else:
+            raise ValueError(
+                f"single features are missing, so {type(self.emission).__name__}.forward must "
+                "take `missing`; or mark whole frames"
+            )
         if scores.shape[-3:] != (*batch.x.shape[-3:-1], self.states):
             raise ValueError(
                 f"the emission must give {self.states} scores a frame, but made "
@@ -62,17 +72,26 @@ class MarkovModel(nn.Module, ABC):
     def _distributions(self) -> list[Categorical]:
         return [child for child in self.children() if isinstance(child, Categorical)]
 
+    def _log_probabilities(self) -> list[Tensor]:
+        return [distribution() for distribution in self._distributions()]
+
     def _ends_anywhere(self) -> bool:
         """Whether sequences of any length are sure to have a legal path."""
         return False
 
     @abstractmethod
-    def _infer(self, function: Callable[..., Any], batch: Observations, node_scores: Tensor) -> Any:
-        """Call a function of `hmm.inference` with the batch's chains."""
+    def _infer(
+        self,
+        function: Callable[..., Any],
+        batch: Observations,
+        node_scores: Tensor,
+        logs: list[Tensor] | None = None,
+    ) -> Any:
+        """Call a function of `hmm.inference` with the batch's chains, of `_log_probabilities`."""
 
     @abstractmethod
     def _count(self, batch: Observations, smoothed: Smoothed) -> list[Tensor]:
-        """How often each of `_distributions` was made."""
+        """How often each outcome of `_distributions` was drawn."""
 
     @abstractmethod
     def _initial_posteriors(

@@ -13,14 +13,16 @@ weight exp(initial[z₀] + Σ transition[zₜ₋₁, zₜ] + Σ emission[t, zₜ
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from jaxtyping import Float, Integer
 from torch import Tensor
 
 from hmm import kernels
-from hmm.arguments import as_chains, refuse_bad_emissions
+from hmm.arguments import as_operands, refuse_bad_values
+from hmm.kernels.operands import Operands
+from seqbatch.checks import may_wait
 
 PerState = Float[Tensor, "... states"]
 Transitions = Float[Tensor, "... states states"]
@@ -65,9 +67,8 @@ def forward_backward(
     tensor([[4.5000, 0.5000],
             [0.5000, 4.5000]])
     """
-    chains, models = as_chains(log_initial, log_transition, log_emission, lengths, log_final)
-    results = kernels.smooth(*chains, chains.emission.new_ones(chains.lengths.shape))
-    return Smoothed(*_checked(chains, models, *results))
+    chains, models = as_operands(log_initial, log_transition, log_emission, lengths, log_final)
+    return Smoothed(*_checked(chains, models, *kernels.smooth(*chains)))
 
 
 def log_likelihood(
@@ -78,7 +79,7 @@ def log_likelihood(
     log_final: PerState | None = None,
 ) -> Float[Tensor, "... batch"]:
     """`forward_backward(...).log_likelihood` alone, from the forward pass."""
-    chains, models = as_chains(log_initial, log_transition, log_emission, lengths, log_final)
+    chains, models = as_operands(log_initial, log_transition, log_emission, lengths, log_final)
     return _checked(chains, models, kernels.score(*chains))[0]
 
 
@@ -90,7 +91,7 @@ def forward_filter(
     log_final: PerState | None = None,
 ) -> Filtered:
     """The state at each frame, given only the frames so far. `log_final` bears on the last."""
-    chains, models = as_chains(log_initial, log_transition, log_emission, lengths, log_final)
+    chains, models = as_operands(log_initial, log_transition, log_emission, lengths, log_final)
     return Filtered(*_checked(chains, models, *kernels.forward(*chains)))
 
 
@@ -103,7 +104,7 @@ def viterbi(
 ) -> BestPath:
     """The most probable path of each sequence. It has no gradient."""
     with torch.no_grad():
-        chains, models = as_chains(log_initial, log_transition, log_emission, lengths, log_final)
+        chains, models = as_operands(log_initial, log_transition, log_emission, lengths, log_final)
         return BestPath(*_checked(chains, models, *kernels.best_path(*chains)))
 
 
@@ -121,13 +122,24 @@ def sample_paths(
     Emissions of zero give the chain's own paths.
     """
     with torch.no_grad():
-        chains, models = as_chains(log_initial, log_transition, log_emission, lengths, log_final)
+        chains, models = as_operands(log_initial, log_transition, log_emission, lengths, log_final)
         uniform = chains.emission.new_empty(chains.emission.shape[:3]).uniform_(generator=generator)
         return _checked(chains, models, *kernels.draw_path(*chains, uniform))[1]
 
 
-def _checked(chains: kernels.Chains, models: tuple[int, ...], *results: Tensor) -> list[Tensor]:
-    """Give the results their model dimensions back. Bad emissions show in the first of them."""
-    if not torch.compiler.is_compiling() and not math.isfinite(results[0].detach().sum().item()):
-        refuse_bad_emissions(chains)
-    return [result.reshape(*models, *result.shape[1:]) for result in results]
+def smooth_unchecked(*arguments: Any) -> Smoothed:
+    """`forward_backward` that never waits for the device, and so gives NaN for bad values."""
+    chains, models = as_operands(*arguments)
+    return Smoothed(*_unflattened(models, *kernels.smooth(*chains)))
+
+
+def _checked(chains: Operands, models: tuple[int, ...], *results: Tensor) -> list[Tensor]:
+    """Bad values show as NaN in the first of the results."""
+    # Copying the scores costs a GPU less than launching their sum.
+    if may_wait(results[0]) and math.isnan(results[0].detach().cpu().sum().item()):
+        refuse_bad_values(chains)
+    return _unflattened(models, *results)
+
+
+def _unflattened(models: tuple[int, ...], *results: Tensor) -> list[Tensor]:
+    return [result.view((*models, *result.shape[1:])) for result in results]

@@ -20,15 +20,16 @@ from seqbatch import pad
 from seqbatch.ranks import Group
 
 Frames = Float[Tensor, "... batch frames features"]
-Missing = Bool[Tensor, "... batch frames"]
+Missing = Bool[Tensor, "..."]  # for each frame, or for each feature of each frame
 
 
 class HMM(MarkovModel):
     """p(x) = Σ over paths z of P(z₀) Π P(zₜ | zₜ₋₁) Π p(xₜ | zₜ) final(z_last).
 
     `initial()` and `transition()` give the log-probabilities. Frames are `(..., batch, frames,
-    features)`; those past `lengths`, or marked `missing`, are ignored. If the emission or the
-    topology has a batch shape, this is that many independent models, and results lead with it.
+    features)`; those past `lengths` are ignored, and so are frames or single features marked
+    `missing`. If the emission or the topology has a batch shape, this is that many independent
+    models, and results lead with it.
 
     Args:
         emission: any module from frames to log-likelihoods, `(..., batch, frames, states)`.
@@ -123,7 +124,7 @@ class HMM(MarkovModel):
             warm_start: go on from the present parameters, instead of starting from the data.
             held_out: the sequences by which a `Hybrid` stops; by default a random tenth.
         """
-        whole = self._dealt(as_observations(x, lengths, missing), labels)
+        whole = self._assigned(as_observations(x, lengths, missing), labels)
         batches = fitting.buckets(whole, self.states, self.emission)
         fitting.fit(self, whole, batches, iterations, tolerance, warm_start, held_out)
         return self
@@ -139,20 +140,23 @@ class HMM(MarkovModel):
     ) -> "HMM":
         """Baum-Welch on data that does not fit in memory, such as a DataLoader's.
 
-        `pieces` gives `(x, lengths)` or `(x, lengths, labels)`, and is read once an iteration.
+        `pieces` gives `(x, lengths)`, then any `labels` and `missing`. It is read once a pass.
         With a `torch.distributed` `group`, each rank gives its own pieces, and gets the fit to all.
         """
 
         def split(
-            x: Tensor, lengths: Tensor | None, labels: Tensor | None = None
+            x: Tensor,
+            lengths: Tensor | None,
+            labels: Tensor | None = None,
+            missing: Tensor | None = None,
         ) -> list[Observations]:
-            whole = self._dealt(as_observations(x, lengths), labels)
+            whole = self._assigned(as_observations(x, lengths, missing), labels)
             return fitting.buckets(whole, self.states, self.emission)
 
         fitting.fit_stream(self, pieces, split, iterations, tolerance, warm_start, group)
         return self
 
-    def _dealt(self, whole: Observations, labels: Tensor | None) -> Observations:
+    def _assigned(self, whole: Observations, labels: Tensor | None) -> Observations:
         whole = whole.detached()
         if labels is None:
             return self._for_each_model(whole)
@@ -164,8 +168,8 @@ class HMM(MarkovModel):
             raise ValueError(
                 f"x is {tuple(whole.x.shape)}, but the models' batch_shape is {models}"
             )
-        x, lengths = whole.x.expand(*models, -1, -1, -1), whole.lengths.expand(*models, -1)
-        return Observations(x, lengths, whole.seen.expand(*models, -1, -1), whole.rows)
+        whole = whole.with_frames(lambda frames: frames.expand(*models, -1, -1, -1))
+        return whole._replace(lengths=whole.lengths.expand(*models, -1))
 
     def _by_label(self, whole: Observations, labels: Tensor) -> Observations:
         """Give each model its own sequences, longest first, and empty ones to fill up."""
@@ -177,9 +181,9 @@ class HMM(MarkovModel):
         ordered = labels[order]
         rows, counts = pad([order[ordered == label] for label in range(self.batch_shape[0])])
         real = torch.arange(rows.shape[1], device=rows.device) < counts[:, None]
-        return Observations(
-            whole.x[rows], whole.lengths[rows] * real, whole.seen[rows] & real[..., None], rows
-        )
+        assigned = whole.with_frames(lambda frames: frames[rows])
+        seen = assigned.seen & real[..., None]
+        return assigned._replace(lengths=whole.lengths[rows] * real, seen=seen, rows=rows)
 
     def _run(
         self,
@@ -191,10 +195,15 @@ class HMM(MarkovModel):
         batch = as_observations(x, lengths, missing)
         return self._infer(function, batch, self._scores(batch))
 
-    def _infer(self, function: Callable[..., Any], batch: Observations, node_scores: Tensor) -> Any:
-        return function(
-            self.initial(), self.transition(), node_scores, batch.lengths, self.log_final
-        )
+    def _infer(
+        self,
+        function: Callable[..., Any],
+        batch: Observations,
+        node_scores: Tensor,
+        logs: list[Tensor] | None = None,
+    ) -> Any:
+        initial, transition = logs or (self.initial(), self.transition())
+        return function(initial, transition, node_scores, batch.lengths, self.log_final)
 
     def _ends_anywhere(self) -> bool:
         return bool(self.log_final.isfinite().all())

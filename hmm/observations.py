@@ -1,6 +1,7 @@
 """Frames on their way to an emission."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -12,7 +13,7 @@ from seqbatch import check_finite, check_lengths, frame_mask
 
 
 class Observations(NamedTuple):
-    """Checked sequences. Padding and missing frames repeat the last frame that was seen.
+    """Checked sequences. Padding and missing values repeat the last value that was seen.
 
     An emission that looks at neighbouring frames then treats each sequence as it would alone.
     """
@@ -22,6 +23,7 @@ class Observations(NamedTuple):
     seen: Tensor  # (..., batch, frames): neither padding nor missing
     rows: Tensor  # (..., batch): where each sequence stood in what the caller gave
     networks: Networks | None = None  # one for each sequence, if they have transcripts
+    missing: Tensor | None = None  # like x, if single features are marked
 
     @property
     def states(self) -> Tensor | None:
@@ -49,15 +51,21 @@ class Observations(NamedTuple):
 
     def to(self, device: torch.device | str) -> "Observations":
         """For a batch with no transcripts."""
-        x, lengths, seen, rows = (tensor.to(device) for tensor in self[:4])
-        return Observations(x, lengths, seen, rows)
+        moved = self.with_frames(lambda frames: frames.to(device))
+        return moved._replace(lengths=self.lengths.to(device), rows=self.rows.to(device))
 
     def part(self, rows: Tensor) -> "Observations":
         """Some of the sequences, without the padding that all of them share."""
         lengths = self.lengths[..., rows]
-        frames = max(1, int(lengths.max()))
-        x, seen = self.x[..., :frames, :][..., rows, :, :], self.seen[..., rows, :frames]
-        return Observations(x, lengths, seen, self.rows[..., rows])
+        longest = max(1, int(lengths.max()))
+        part = self.with_frames(lambda frames: frames[..., :longest, :][..., rows, :, :])
+        return part._replace(lengths=lengths, rows=self.rows[..., rows])
+
+    def with_frames(self, change: Callable[[Tensor], Tensor]) -> "Observations":
+        """Apply a function of `(..., batch, frames, n)` to all that is given for each frame."""
+        seen, missing = change(self.seen[..., None])[..., 0], self.missing
+        missing = None if missing is None else change(missing)
+        return self._replace(x=change(self.x), seen=seen, missing=missing)
 
 
 def as_observations(
@@ -74,14 +82,20 @@ def as_observations(
     models = broadcast_models(x.shape[:-3], lengths.shape[:-1])
     x, lengths = x.expand(*models, -1, -1, -1), lengths.long().expand(*models, -1)
     seen = frame_mask(lengths, frames)
+    observed, single = seen[..., None], missing is not None and missing.shape == x.shape
     if missing is not None:
-        if missing.dtype != torch.bool or missing.shape != seen.shape:
-            raise ValueError(f"missing must be True or False for each frame: {tuple(seen.shape)}")
-        seen = seen & ~missing.to(x.device)
+        if missing.dtype != torch.bool or not (single or missing.shape == seen.shape):
+            raise ValueError(
+                f"missing must be True or False for each frame, {tuple(seen.shape)}, "
+                f"or for each value, {tuple(x.shape)}"
+            )
+        observed = observed & ~(missing if single else missing[..., None]).to(x.device)
+        seen = observed.any(-1)
     if not whole and seen.numel():
-        x = _repeat_last_seen(x, seen)
+        x = _repeat_last_seen(x, observed)
     check_finite(x)
-    return Observations(x, lengths, seen, torch.arange(batch, device=x.device))
+    rows = torch.arange(batch, device=x.device)
+    return Observations(x, lengths, seen, rows, missing=~observed if single else None)
 
 
 def check_features(x: Tensor, features: int | None = None) -> None:
@@ -96,11 +110,13 @@ def check_features(x: Tensor, features: int | None = None) -> None:
 
 
 def _repeat_last_seen(x: Tensor, seen: Tensor) -> Tensor:
-    places = torch.arange(seen.numel(), device=x.device).view(seen.shape)
-    latest = torch.where(seen, places, -1).cummax(-1).values
+    """`seen` is like `x`, or has one column for all the features."""
+    count = x.shape[:-1].numel()
+    places = torch.arange(count, device=x.device).view(*x.shape[:-1], 1)
+    latest = torch.where(seen, places, -1).cummax(-2).values
     # Before the first seen frame, repeat that one; where there is none, any sequence's. A zero
     # may be far from the data, or outside what the emission can score.
-    first = torch.where(seen, places, seen.numel()).amin(-1, keepdim=True)
-    chosen = latest.where(latest >= 0, first.where(first < seen.numel(), first.amin()))
-    rows = x.flatten(0, -2).index_select(0, chosen.flatten().clamp(max=seen.numel() - 1))
-    return rows.view(x.shape).masked_fill_(chosen[..., None] == seen.numel(), 0)
+    first = torch.where(seen, places, count).amin(-2, keepdim=True)
+    chosen = latest.where(latest >= 0, first.where(first < count, first.flatten(0, -2).amin(0)))
+    rows = chosen.flatten(0, -2).clamp(max=count - 1).expand(-1, x.shape[-1])
+    return x.flatten(0, -2).gather(0, rows).view(x.shape).masked_fill(chosen == count, 0)

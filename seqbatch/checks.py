@@ -17,13 +17,17 @@ def may_wait(x: Tensor) -> bool:
     return not (x.is_cuda and torch.cuda.is_current_stream_capturing())
 
 
-def check_lengths(lengths: Tensor, batch: int, frames: int) -> None:
-    """Refuse lengths that are not one whole number from 0 to `frames` for each sequence."""
+def check_length_shape(lengths: Tensor, batch: int) -> None:
     if lengths.is_floating_point() or lengths.shape[-1:] != (batch,):
         raise ValueError(
             f"lengths must hold a whole number for each of the {batch} sequences, "
             f"not {lengths.dtype} of shape {tuple(lengths.shape)}"
         )
+
+
+def check_lengths(lengths: Tensor, batch: int, frames: int) -> None:
+    """Refuse lengths that are not one whole number from 0 to `frames` for each sequence."""
+    check_length_shape(lengths, batch)
     if not may_wait(lengths):
         return
     wrong = (lengths < 0) | (lengths > frames)

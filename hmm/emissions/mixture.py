@@ -1,23 +1,24 @@
 """Gaussian mixtures as emissions."""
 
 import math
+from typing import NamedTuple
 
 import torch
-from jaxtyping import Float, Integer
+from jaxtyping import Bool, Float, Integer
 from torch import Tensor, nn
 
 from hmm.categorical import Categorical
 from hmm.emissions.covariance import FORMS
 from hmm.observations import check_features
+from seqbatch.chunks import chunk_elements
 from seqbatch.precision import widest
-
-_ELEMENTS = 2**19  # scores that are worked on at once, so that they stay in cache
 
 
 class GaussianMixture(nn.Module):
     """p(x | state) = Σₖ weight[state, k] · N(x; mean[state, k], Σ[state, k]).
 
     Maps frames `(..., batch, frames, features)` to log-likelihoods `(..., batch, frames, states)`.
+    Features that are marked `missing` are integrated out.
     Densities are worked out in float64, because expanding (x − mean)² cancels digits.
 
     Args:
@@ -112,18 +113,23 @@ class GaussianMixture(nn.Module):
         return covariances[..., 0, 0, :, :] if self.form.shared else covariances
 
     def forward(
-        self, x: Float[Tensor, "... batch frames features"]
+        self,
+        x: Float[Tensor, "... batch frames features"],
+        missing: Bool[Tensor, "... batch frames features"] | None = None,
     ) -> Float[Tensor, "... batch frames states"]:
         check_features(x, self.features)
         dtype = torch.promote_types(x.dtype, self.means.dtype)
         width = self.states * self.components + 2 * self.features
-        size = max(256, _ELEMENTS // (width * math.prod(self.batch_shape)))
+        size = max(256, chunk_elements(x.device) // (width * math.prod(self.batch_shape)))
         origin = self.means.detach().to(widest(x.device)).mean((-3, -2))[..., None, :]
-        parts = [
-            mix(self.joint(self.form.powers(part - origin), origin).to(dtype))
-            for part in x.flatten(-3, -2).split(size, -2)
-        ]
-        return torch.cat(parts, -2).unflatten(-2, x.shape[-3:-1])
+        parts = x.flatten(-3, -2).split(size, -2)
+        masks = [None] * len(parts) if missing is None else missing.flatten(-3, -2).split(size, -2)
+        scores = []
+        for part, mask in zip(parts, masks, strict=True):
+            part = part - origin
+            powers = self.form.powers(part, None if mask is None else mask.expand_as(part))
+            scores.append(mix(self.joint(powers, origin).to(dtype)).scores)
+        return torch.unflatten(torch.cat(scores, -2), -2, x.shape[-3:-1])
 
     def joint(self, powers: Tensor, origin: Tensor, states: Tensor | None = None) -> Tensor:
         """log p(x, k | state), `(..., N, components, states)`, from `form.powers(x − origin)`.
@@ -131,16 +137,25 @@ class GaussianMixture(nn.Module):
         `origin`, `(..., 1, features)`, is any point amid the data. `states`, `(B, S)`, scores
         each of B rows of frames against only those states.
         """
-        rank = self.form.rank
-        means = self.means - origin[..., None, :]
-        scales, log_weights = self.scales.to(means.dtype), self.weights()
+        densities = self.form.log_density(powers, *self.gaussians(origin, states))
+        log_weights = self.weights()
+        return self.weighted(densities, log_weights if states is None else log_weights[states])
+
+    def gaussians(self, origin: Tensor, states: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Means from `origin`, and scales, as one row of Gaussians.
+
+        Components come first, so that sums over them run along whole rows of states.
+        """
+        means, rank = self.means - origin[..., None, :], self.form.rank
+        scales = self.scales.to(means.dtype)
         if states is not None:
-            means, log_weights = means[states], log_weights[states]
-            scales = scales if self.form.shared else scales[states]
-        # Components come first, so that sums over them run along whole rows of states.
+            means, scales = means[states], scales if self.form.shared else scales[states]
         scales = scales.transpose(-rank - 2, -rank - 1).flatten(-rank - 2, -rank - 1)
-        densities = self.form.log_density(powers, means.transpose(-3, -2).flatten(-3, -2), scales)
-        densities = densities.unflatten(-1, log_weights.mT.shape[-2:])
+        return means.transpose(-3, -2).flatten(-3, -2), scales
+
+    def weighted(self, densities: Tensor, log_weights: Tensor) -> Tensor:
+        """`joint`, from the log-densities of `gaussians`."""
+        densities = torch.unflatten(densities, -1, log_weights.mT.shape[-2:])
         return densities + log_weights.mT[..., None, :, :] if self.components > 1 else densities
 
     @torch.no_grad()
@@ -168,10 +183,18 @@ class GaussianMixture(nn.Module):
         )
 
 
-def mix(joint: Tensor) -> Tensor:
-    """log p(x | state), from `GaussianMixture.joint`."""
+class Mixed(NamedTuple):
+    scores: Tensor  # log p(x | state)
+    odds: Tensor | None = None  # of the components, if there are several
+    total: Tensor | None = None  # of those odds
+
+
+def mix(joint: Tensor) -> Mixed:
+    """Sum `GaussianMixture.joint` over the components."""
     if joint.shape[-2] == 1:
-        return joint.squeeze(-2)
+        return Mixed(joint.squeeze(-2))
     # `logsumexp` is several times slower where exp underflows, as it does for most components.
     peak = joint.detach().amax(-2, keepdim=True).clamp(min=torch.finfo(joint.dtype).min)
-    return (joint - peak).clamp(min=-60).exp().sum(-2).log() + peak.squeeze(-2)
+    odds = (joint - peak).clamp(min=-60).exp()
+    total = odds.sum(-2, keepdim=True)
+    return Mixed((total.log() + peak).squeeze(-2), odds, total)

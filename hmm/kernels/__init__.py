@@ -1,91 +1,129 @@
 """The recursions over time, as torch operators: Triton on CUDA, Numba on the CPU.
 
-`hmm.kernels.plain` defines what they compute, and runs on every other device.
+`hmm.kernels.plain` defines what they compute, and runs on every other device. No value is an
+error here: a sequence scores NaN if its length is out of range, or if its emissions or its model
+hold NaN or +∞.
 """
 
+import math
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from hmm.kernels.chains import Chains, last_frames
+from hmm.kernels.chains import last_frames
+from hmm.kernels.operands import Operands, split_counts
 from seqbatch.kernels import kernel_name
 from seqbatch.kernels.autograd import register_gradient
+
+_CHAINS = "Tensor initial, Tensor transition, Tensor? final, Tensor emission, Tensor? lengths"
+_MODULES = {"numba": "cpu", "triton": "cuda.large", "torch": "plain"}
 
 # `torch.library.custom_op` would load the whole compiler stack at import.
 _library = torch.library.Library("hmm", "DEF")
 
 
-def _define(name: str, extra: str, results: int, allocate: Callable[..., Any]) -> Any:
-    """Register the operator `name(*chains, extra)`, which each backend has as a function."""
+def _define(name: str, *results: Callable[[Tensor], Tensor], extra: str | None = None) -> Any:
+    """Register `name(*operands, extra)`. Its `results` allocate themselves from the emissions."""
 
-    def run(*tensors: Tensor) -> Any:
-        tensors = tuple(tensor.detach().contiguous() for tensor in tensors)
-        chains, rest = Chains(*tensors[:5]), tensors[5:]
-        return getattr(_backend(chains.emission), name)(chains, *rest)
+    def run(*tensors: Any) -> Any:
+        operands, rest = Operands(*tensors[:5]), tensors[5:]
+        operands.check(**{extra: rest[0]} if extra else {})
+        outputs = _compute(name, operands, *rest)
+        return outputs if len(results) > 1 else outputs[0]
 
-    arguments = ", ".join(f"Tensor {field}" for field in (*Chains._fields, *extra.split()))
-    _library.define(f"{name}({arguments}) -> ({', '.join(['Tensor'] * results)})")
+    def allocate(*tensors: Any) -> Any:
+        outputs = tuple(result(tensors[3]) for result in results)
+        return outputs if len(results) > 1 else outputs[0]
+
+    arguments = f"{_CHAINS}, Tensor {extra}" if extra else _CHAINS
+    _library.define(f"{name}({arguments}) -> ({', '.join(['Tensor'] * len(results))})")
     _library.impl(name, run, "CompositeExplicitAutograd")
-    _library.impl(name, lambda *tensors: allocate(Chains(*tensors[:5])), "Meta")
+    _library.impl(name, allocate, "Meta")
     return getattr(torch.ops.hmm, name).default
 
 
-def _backend(emission: Tensor) -> Any:
+def _compute(name: str, operands: Operands, *rest: Tensor) -> tuple[Tensor, ...]:
+    emission = operands.emission
+    kernel = kernel_name(emission.device) if emission.numel() else "torch"
+    if kernel == "triton" and (small := _module("cuda.small")).fits(emission):
+        return getattr(small, name)(operands, *rest)
+
+    chains, valid = operands.as_chains()
+    rest = tuple(tensor.detach().contiguous() for tensor in rest)
+    if name == "smooth":
+        rest = (emission.new_ones(emission.shape[:2]),)
+    function = getattr(_module(_MODULES[kernel]), "smooth" if name == "gradient" else name)
+    with np.errstate(invalid="ignore", over="ignore"):  # in the layout of a model that is not valid
+        scores, *others = function(chains, *rest)
+    if name == "gradient":
+        posteriors, steps = others
+        first, last = posteriors[:, :, :1].sum((1, 2)), last_frames(posteriors, chains.lengths)
+        return posteriors, torch.cat([first.flatten(), steps.flatten(), last.sum(1).flatten()])
+    return scores.where(valid & (scores < math.inf), math.nan), *others
+
+
+@cache
+def _module(name: str) -> Any:
     """Imported on first use: Numba and Triton are slow to load, and Triton may be absent."""
-    name = kernel_name(emission.device) if emission.numel() else "torch"
-    return import_module(
-        "hmm.kernels." + {"numba": "cpu", "triton": "cuda", "torch": "plain"}[name]
-    )
+    return import_module(f"hmm.kernels.{name}")
 
 
-def _scores(c: Chains) -> Tensor:
-    return c.emission.new_empty(c.lengths.shape)
+def _scores(emission: Tensor) -> Tensor:
+    return emission.new_empty(emission.shape[:2])
 
 
-def _frames(c: Chains) -> Tensor:
-    return c.emission.new_empty(c.emission.shape)
+def _frames(emission: Tensor) -> Tensor:
+    return emission.new_empty(emission.shape)
 
 
-def _paths(c: Chains) -> Tensor:
-    return c.lengths.new_empty(c.emission.shape[:3])
+def _paths(emission: Tensor) -> Tensor:
+    return emission.new_empty(emission.shape[:3], dtype=torch.int64)
 
 
-def _counts(c: Chains) -> Tensor:
-    return c.transition.new_empty(c.transition.shape)
+def _transition_counts(emission: Tensor) -> Tensor:
+    models, _, _, states = emission.shape
+    return emission.new_empty(models, states, states)
 
 
-score = _define("score", "", 1, _scores)
-forward = _define("forward", "", 2, lambda c: (_scores(c), _frames(c)))
-smooth = _define("smooth", "weights", 3, lambda c: (_scores(c), _frames(c), _counts(c)))
-best_path = _define("best_path", "", 2, lambda c: (_scores(c), _paths(c)))
-draw_path = _define("draw_path", "uniform", 2, lambda c: (_scores(c), _paths(c)))
+def _packed_counts(emission: Tensor) -> Tensor:
+    models, _, _, states = emission.shape
+    return emission.new_empty(models * states * (states + 2))
 
 
-def _keep_chains(ctx: Any, inputs: tuple[Tensor, ...], output: Any) -> None:
-    ctx.save_for_backward(*inputs[:5])
+score = _define("score", _scores)
+forward = _define("forward", _scores, _frames)
+smooth = _define("smooth", _scores, _frames, _transition_counts)
+gradient = _define("gradient", _frames, _packed_counts, extra="weights")
+best_path = _define("best_path", _scores, _paths)
+draw_path = _define("draw_path", _scores, _paths, extra="uniform")
+
+
+def _save_operands(ctx: Any, inputs: tuple[Tensor | None, ...], output: Any) -> None:
+    ctx.save_for_backward(*inputs)
     ctx.set_materialize_grads(False)
     if isinstance(output, tuple):
         ctx.mark_non_differentiable(*output[1:])
 
 
-def _gradient(ctx: Any, weights: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
+def _backward(ctx: Any, weights: Tensor | None, *_: Any) -> tuple[Tensor | None, ...]:
     """The derivative of a log-likelihood by a log-weight is how often paths use that weight.
 
     Smoothing again, with a weight for each sequence, spares keeping S² counts for each.
     """
-    unused = [None] * (len(ctx.needs_input_grad) - 4)
     if weights is None:
-        return None, None, None, None, *unused
-    chains = Chains(*ctx.saved_tensors)
-    _, posteriors, counts = smooth(*chains, weights)
-    first = posteriors[:, :, :1].sum((1, 2))
-    return first, counts, last_frames(posteriors, chains.lengths).sum(1), posteriors, *unused
+        return (None,) * 5
+    operands = Operands(*ctx.saved_tensors)
+    posteriors, counts = gradient(*operands, weights)
+    first, steps, last = split_counts(counts, *operands.initial.shape)
+    return first, steps, None if operands.final is None else last, posteriors, None
 
 
 for _name in ("score", "forward", "smooth"):
-    register_gradient(_library, _name, _gradient, _keep_chains)
-for _name in ("best_path", "draw_path"):
+    register_gradient(_library, _name, _backward, _save_operands)
+for _name in ("gradient", "best_path", "draw_path"):
     register_gradient(_library, _name)

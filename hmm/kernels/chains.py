@@ -14,7 +14,7 @@ class Chains(NamedTuple):
     """M Markov chains of S states, each with B sequences of up to T frames. All are logarithms.
 
     A path z has the weight exp(initial[z₀] + Σ transition[zₜ₋₁, zₜ] + Σ emission[t, zₜ] +
-    final[z_last]). A NaN or +∞ among a sequence's emissions makes its score NaN or +∞.
+    final[z_last]). Lengths are in range, and a NaN or +∞ emission makes the score NaN or +∞.
     """
 
     initial: Tensor  # (M, S)
@@ -32,17 +32,22 @@ def last_frames(frames: Tensor, lengths: Tensor) -> Tensor:
     return frames.gather(-2, last.expand(*frames.shape[:-2], 1, frames.shape[-1])).squeeze(-2)
 
 
-def evidence_of(c: Chains, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    """The emissions with `initial` and `final` folded in, and −∞ in the padding.
+def evidence_of(
+    c: Chains, dtype: torch.dtype, start: int = 0, stop: int | None = None
+) -> tuple[Tensor, Tensor]:
+    """Frames `start:stop` of the emissions, with `initial` and `final` folded in; −∞ in padding.
 
     Each frame is lowered until its best state has 0. Also returns the total taken off a sequence.
     """
-    frames = c.emission.shape[2]
-    inside = frame_mask(c.lengths, frames)[..., None]
-    is_last = inside & ~frame_mask(c.lengths - 1, frames)[..., None]
-    evidence = c.emission.to(dtype) + torch.where(is_last, c.final[:, None, None], 0)
-    evidence[:, :, :1] += c.initial[:, None, None]
-    peak = evidence.masked_fill_(~inside, -math.inf).amax(-1, keepdim=True)
+    evidence = c.emission[:, :, start:stop].to(dtype, copy=True)
+    left, frames = c.lengths - start, evidence.shape[2]
+    if frames:
+        ending = torch.where((left <= frames)[..., None], c.final[:, None].to(dtype), 0)[:, :, None]
+        last = (left - 1).clamp(0, frames - 1)[..., None, None]
+        evidence.scatter_add_(2, last.expand_as(ending), ending)
+    if start == 0:
+        evidence[:, :, :1] += c.initial[:, None, None]
+    peak = evidence.masked_fill_(~frame_mask(left, frames)[..., None], -math.inf).amax(-1, True)
     peak.masked_fill_(peak == -math.inf, 0)
     return evidence.sub_(peak), peak.sum((2, 3))
 

@@ -15,9 +15,9 @@ from seqbatch import frame_mask
 from seqbatch.precision import widest
 
 
-def score(c: Chains) -> Tensor:
+def score(c: Chains) -> tuple[Tensor]:
     """The log of the summed weight of all paths, `(M, B)`."""
-    return _sweep(c, torch.logsumexp)[0]
+    return _sweep(c, torch.logsumexp)[:1]
 
 
 def forward(c: Chains) -> tuple[Tensor, Tensor]:

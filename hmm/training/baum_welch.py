@@ -1,33 +1,27 @@
 """Baum-Welch: expectation maximisation for models with Gaussian mixtures."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
-from typing import NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from hmm.base import MarkovModel
 from hmm.emissions.mixture import GaussianMixture, mix
-from hmm.inference import forward_backward, log_likelihood, viterbi
+from hmm.inference import log_likelihood, smooth_unchecked, viterbi
 from hmm.observations import Observations
-from hmm.training import moments
-from hmm.training.clustering import cluster, evenly_drawn
+from hmm.training.initialisation import leading_batches, mixture_means
+from hmm.training.maximisation import Maximiser, maximiser_for
+from hmm.training.moments import Moments, estimate, variance_prior, weighted_sums
 from seqbatch.precision import widest
-from seqbatch.ranks import Group, gathered, summed
+from seqbatch.ranks import Group, summed
 
 _WARM_UP = 8  # iterations with one Gaussian a state, before mixtures or the final run
-_FRAMES_TO_CLUSTER = 2**21  # about the most that the start holds at once
-
-
-class Expectations(NamedTuple):
-    log_likelihood: Tensor  # for each model
-    counts: list[Tensor]  # for each of the model's choices
-    moments: moments.Moments
 
 
 class BaumWelch:
-    """Trains `mixture`, and the choices of `model`. Use it with gradients off.
+    """Trains `mixture`, and the distributions of `model`. Use it with gradients off.
 
     The frames in a list of batches are expanded once; those of a stream, in every pass.
     With a `group`, the batches are this rank's share, and every sum is over all the ranks.
@@ -41,7 +35,7 @@ class BaumWelch:
         group: Group = None,
     ) -> None:
         self.model, self.mixture, self.batches, self.group = model, mixture, batches, group
-        self.origin = _mean_frame(batches, group)
+        self.origin, self.partial = _survey(batches, group)
         self._kept = list(map(self._expanded, batches)) if isinstance(batches, list) else None
 
     def start(self, tolerance: float) -> None:
@@ -49,23 +43,28 @@ class BaumWelch:
         model, mixture = self.model, self.mixture
         self.mixture = single = mixture.with_components(1)
         single.means.copy_(self.origin[..., None, :])
-        sample = cache(lambda: _leading(self.batches, self.group))  # only clustering needs it
-        guess = model._initial_posteriors(sample)
-        guessed = moments.no_moments(single, self.origin)
-        for batch, powers in self._pass():
+        sample = cache(lambda: leading_batches(self.batches, self.group))  # only for clustering
+        guess, transcribed = model._initial_posteriors(sample), set()
+
+        def guessed(batch: Observations, powers: Tensor) -> list[Tensor]:
+            transcribed.add(batch.networks is not None)
+            if self.partial:  # there is no model yet to infer the missing features by
+                powers = self._powers(batch, None)
             shares = batch.by_gaussians(guess(batch))[..., None, :]
-            moments.add_moments(guessed, single, powers, shares, batch.states)
-        guessed = guessed.summed(self.group)
-        moments.estimate(single, guessed, moments.spread_of(guessed, single))
-        for choices in (*model._distributions(), mixture.weights):
-            choices.reset()
+            return weighted_sums(single, self.origin, powers, shares, batch.states)
+
+        moments = Moments(self.origin, *self._total(guessed))
+        estimate(single, moments, variance_prior(moments, single))
+        for distribution in (*model._distributions(), mixture.weights):
+            distribution.reset()
         # With transcripts, the guess is too rough to measure the variance within a state by.
-        if mixture.components > 1 or batch.networks is not None:
+        if mixture.components > 1 or any(transcribed):
             self.run(_WARM_UP, tolerance)
         mixture.scales.copy_(single.scales)
         mixture.means.copy_(single.means)
         if mixture.components > 1:
-            mixture.means.copy_(self._clusters(sample(), mixture.components))
+            paths = [self.align(batch) for batch in sample()]
+            mixture.means.copy_(mixture_means(single, sample(), paths, mixture.components))
         self.mixture = mixture
 
     def run(self, iterations: int, tolerance: float) -> Tensor:
@@ -73,115 +72,108 @@ class BaumWelch:
 
         Each model of a batch stops by itself, once an iteration gains it less than `tolerance`.
         """
-        mixture, choices, expected = self.mixture, self.model._distributions(), self.expect()
-        spread = moments.spread_of(expected.moments, mixture)
-        frames = expected.moments.counts.sum((-2, -1))
-        parameters = [*mixture.parameters(), *(choice.logits for choice in choices)]
+        parameters = maximiser_for(self.model, self.mixture, self.origin)
+        _, counts, moments = self._expect(parameters)
+        variance, frames = variance_prior(moments, self.mixture), moments.counts.sum((-2, -1)).cpu()
         history, settled = [], torch.zeros_like(frames, dtype=torch.bool)
         for left in reversed(range(iterations)):
-            kept = (
-                {parameter: parameter[settled] for parameter in parameters} if settled.any() else {}
-            )
-            moments.estimate(mixture, expected.moments, spread)
-            for choice, counts in zip(choices, expected.counts, strict=True):
-                choice.estimate(counts)
-            for parameter, values in kept.items():
-                parameter[settled] = values
-
+            frozen = settled.to(self.origin.device) if settled.any() else None
+            log_prior = parameters.step(counts, moments, variance, frozen)
             if left:
-                expected = self.expect()
-            objective = expected.log_likelihood if left else self.log_likelihood()
-            objective += moments.log_prior(mixture, spread)
-            for choice in choices:
-                objective += choice.log_prior().reshape(*frames.shape, -1).sum(-1)
-            history.append(objective / frames)
-            if len(history) > 1 and tolerance > 0:
-                settled |= history[-1] - history[-2] < tolerance
+                objective, counts, moments = self._expect(parameters)
+            else:
+                objective = self._log_likelihood(parameters)
+            history.append(objective + log_prior)
+            if tolerance > 0:  # otherwise no round waits for the device
+                history[-1] = history[-1].cpu()
+                if len(history) > 1:
+                    settled |= history[-1] - history[-2] < tolerance * frames
                 if settled.all():
                     break
-        return torch.stack(history)
-
-    def expect(self) -> Expectations:
-        """The E step. Under a transcript, only the Gaussians of its words are scored."""
-        model, sums = self.model, moments.no_moments(self.mixture, self.origin)
-        total = self.origin.new_zeros(model.batch_shape)
-        counts = [total.new_zeros(choices.logits.shape) for choices in model._distributions()]
-        for batch, powers in self._pass():
-            joint, scores = self._score(batch, powers)
-            smoothed = model._infer(forward_backward, batch, scores)
-            total += smoothed.log_likelihood.reshape(*total.shape, -1).sum(-1, dtype=total.dtype)
-            for count, more in zip(counts, model._count(batch, smoothed), strict=True):
-                count += more
-            shares = smoothed.posteriors.view_as(joint[..., :1, :])
-            if self.mixture.components > 1:
-                shares = joint.sub_(scores.view_as(shares)).clamp_(-60, 0).exp_().mul_(shares)
-            moments.add_moments(sums, self.mixture, powers, shares, batch.states)
-        group = self.group
-        return Expectations(summed(total, group), summed(counts, group), sums.summed(group))
-
-    def log_likelihood(self) -> Tensor:
-        total = self.origin.new_zeros(self.model.batch_shape)
-        for batch, powers in self._pass():
-            scores = self.model._infer(log_likelihood, batch, self._score(batch, powers)[1])
-            total += scores.reshape(*total.shape, -1).sum(-1, dtype=total.dtype)
-        return summed(total, self.group)
+        return (torch.stack(history).cpu() / frames).to(self.origin.device)
 
     def align(self, batch: Observations) -> Tensor:
         """The emission state of each frame on the best path."""
-        scores = self._score(*self._expanded(batch))[1]
-        return batch.states_along(self.model._infer(viterbi, batch, scores).states)
+        parameters = Maximiser(self.model, self.mixture, self.origin)
+        best, _ = self._infer(viterbi, parameters, *self._expanded(batch))
+        return batch.states_along(best.states)
 
-    def _pass(self) -> Iterable[tuple[Observations, Tensor]]:
-        return self._kept or map(self._expanded, self.batches)
+    def _expect(self, parameters: Maximiser) -> tuple[Tensor, list[Tensor], Moments]:
+        """The E step: each model's log-likelihood, counts for its distributions, and moments."""
+
+        def expected(batch: Observations, powers: Tensor) -> list[Tensor]:
+            smoothed, mixed = self._infer(smooth_unchecked, parameters, batch, powers)
+            shares = smoothed.posteriors.view_as(mixed.scores)[..., None, :]
+            if mixed.odds is not None:
+                shares = mixed.odds.mul_(shares / mixed.total)
+            sums = weighted_sums(self.mixture, self.origin, powers, shares, batch.states)
+            counts = self.model._count(batch, smoothed)
+            return [self._by_model(smoothed.log_likelihood), *counts, *sums]
+
+        (total, *rest), counts = self._total(expected), len(parameters.distributions)
+        return total, rest[:counts], Moments(self.origin, *rest[counts:])
+
+    def _log_likelihood(self, parameters: Maximiser) -> Tensor:
+        def scored(batch: Observations, powers: Tensor) -> list[Tensor]:
+            return [self._by_model(self._infer(log_likelihood, parameters, batch, powers)[0])]
+
+        return self._total(scored)[0]
+
+    def _infer(
+        self,
+        function: Callable[..., Any],
+        parameters: Maximiser,
+        batch: Observations,
+        powers: Tensor,
+    ) -> tuple[Any, Any]:
+        """Under a transcript, only the Gaussians of its words are scored."""
+        joint = parameters.joint(powers, batch.states)
+        mixed = mix(joint.to(self.mixture.means.dtype, memory_format=torch.contiguous_format))
+        scores = mixed.scores.reshape(*batch.seen.shape, -1)
+        return self.model._infer(function, batch, scores, parameters.log_probabilities), mixed
+
+    def _total(self, measure: Callable[[Observations, Tensor], list[Tensor]]) -> list[Tensor]:
+        """Sums over the batches of all ranks."""
+        dtype, totals = self.origin.dtype, None
+        for batch, powers in self._kept or map(self._expanded, self.batches):
+            parts = measure(batch, powers)
+            totals = (
+                [a.to(dtype) + b for a, b in zip(totals, parts, strict=True)] if totals else parts
+            )
+        assert totals is not None
+        return totals if self.group is None else summed([t.to(dtype) for t in totals], self.group)
+
+    def _by_model(self, scores: Tensor) -> Tensor:
+        return scores.reshape(*self.model.batch_shape, -1).sum(-1, dtype=self.origin.dtype)
 
     def _expanded(self, batch: Observations) -> tuple[Observations, Tensor]:
-        """With the powers of its frames. Those that were not seen become rows of zeros."""
-        x = batch.by_gaussians(batch.x).to(self.origin.dtype)
-        powers = self.mixture.form.powers(x - self.origin)
+        missing = batch.missing
+        if self.partial and missing is None:
+            missing = torch.zeros_like(batch.x, dtype=torch.bool)
+        return batch, self._powers(batch, missing)
+
+    def _powers(self, batch: Observations, missing: Tensor | None) -> Tensor:
+        """Frames that were not seen become rows of zeros."""
+        x = batch.by_gaussians(batch.x).to(self.origin.dtype) - self.origin
+        powers = self.mixture.form.powers(
+            x, None if missing is None else batch.by_gaussians(missing)
+        )
         if not batch.seen.all():
             powers *= batch.by_gaussians(batch.seen[..., None])
-        return batch, powers
-
-    def _score(self, batch: Observations, powers: Tensor) -> tuple[Tensor, Tensor]:
-        joint = self.mixture.joint(powers, self.origin, batch.states)
-        joint = joint.to(self.mixture.means.dtype, memory_format=torch.contiguous_format)
-        return joint, mix(joint).reshape(*batch.seen.shape, -1)
-
-    def _clusters(self, batches: list[Observations], count: int) -> Tensor:
-        """`count` means for each state, from the frames that are aligned with it."""
-        single = self.mixture
-        means = single.means.flatten(0, -3)
-        firsts = torch.arange(0, len(means), single.states, device=means.device)
-        paths = [self.align(batch) + firsts.view(*single.batch_shape, 1, 1) for batch in batches]
-        groups = torch.cat([path[batch.seen] for path, batch in zip(paths, batches, strict=True)])
-        drawn, used = evenly_drawn(groups, len(means), most=64 * count)
-        points = torch.cat([batch.x[batch.seen] for batch in batches])[drawn]
-        units = single.form.variances(single.form.square(single.scales)).sqrt()
-        units = units.expand_as(single.means).flatten(0, -3)
-        offsets = cluster((points - means) / units, count) * units * used[:, None, None]
-        return (means + offsets).view(*single.batch_shape, single.states, count, -1)
+        return powers
 
 
-def _mean_frame(batches: Iterable[Observations], group: Group) -> Tensor:
+def _survey(batches: Iterable[Observations], group: Group) -> tuple[Tensor, bool]:
+    """Each model's mean frame, and whether single features are missing anywhere."""
     sums = frames = torch.zeros(())
+    partial = False
     for batch in batches:
         seen = batch.seen.flatten(-2)[..., None]
         sums = sums + (batch.x.flatten(-3, -2) * seen).sum(-2, keepdim=True)
-        frames = frames + seen.sum(-2, keepdim=True)
-    sums, frames = summed((sums, frames), group)
+        frames, partial = frames + seen.sum(-2, keepdim=True), partial or batch.missing is not None
+    if group is not None:
+        sums, frames, ranks = summed((sums, frames, sums.new_tensor(partial)), group)
+        partial = bool(ranks)
     if not frames.all():
         raise ValueError("a model has no frames to train on")
-    return (sums / frames).to(widest(sums.device))
-
-
-def _leading(batches: Iterable[Observations], group: Group) -> list[Observations]:
-    """The first batches of every rank, so that all of them find the same clusters."""
-    taken, frames, most = [], 0, _FRAMES_TO_CLUSTER // (1 if group is None else group.size())
-    for batch in batches:
-        taken.append(batch)
-        if (frames := frames + batch.seen.numel()) > most:
-            break
-    if group is None:
-        return taken
-    shares = gathered([batch.to("cpu") for batch in taken], group)
-    return [batch.to(taken[0].x.device) for share in shares for batch in share]
+    return (sums / frames).to(widest(sums.device)), partial

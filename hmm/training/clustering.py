@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from seqbatch.chunks import chunk_elements
+
 
 def cluster(points: Tensor, count: int) -> Tensor:
     """`count` centres for each set in `(sets, points, features)`.
@@ -12,24 +14,23 @@ def cluster(points: Tensor, count: int) -> Tensor:
     It starts from four times too many, half of them as far apart as can be, so that no cluster is
     missed, and then merges the pairs that cost least (Ward's rule).
     """
-    size = points.shape[1]
-    seeds = points[:, torch.arange(2 * count) * size // (2 * count)]
-    distance = torch.cdist(points, seeds).amin(-1)
+    seeds = [points[:, torch.arange(2 * count) * points.shape[1] // (2 * count)]]
+    norms, columns = points.square().sum(-1)[:, None], points.mT.contiguous()
+    distance = (points - _chosen(seeds[0], nearest(points, seeds[0]))).square().sum(-1)[:, None]
     for _ in range(2 * count):
-        farthest = points.take_along_dim(distance.argmax(1)[:, None, None], 1)
-        distance = distance.minimum((points - farthest).norm(dim=-1))
-        seeds = torch.cat([seeds, farthest], 1)
-    centres, sizes = _settle(points, seeds)
-    while centres.shape[1] > count:
-        centres, sizes = _merge_a_pair(centres, sizes)
-    return _settle(points, centres)[0]
+        seeds.append(farthest := _chosen(points, distance.argmax(-1)))
+        to_farthest = torch.baddbmm(norms, farthest, columns, alpha=-2)
+        distance = distance.minimum(to_farthest + farthest.square().sum(-1, keepdim=True))
+    centres, sizes = _lloyd(points, torch.cat(seeds, 1), rounds=2)
+    return _lloyd(points, _ward(centres, sizes, count), rounds=5)[0]
 
 
 def nearest(points: Tensor, centres: Tensor) -> Tensor:
-    """One-hot rows that name each point's closest centre."""
-    closest = (centres.square().sum(-1)[..., None, :] / 2 - points @ centres.mT).min(-1).indices
-    members = points.new_zeros(*closest.shape, centres.shape[-2])
-    return members.scatter_(-1, closest[..., None], 1)
+    """The index of each point's closest centre."""
+    size = max(1, chunk_elements(points.device) // 4 // centres.shape[:2].numel())
+    halves = centres.square().sum(-1)[:, None] / 2
+    parts = (torch.baddbmm(halves, part, centres.mT, alpha=-1) for part in points.split(size, 1))
+    return torch.cat([part.min(-1).indices for part in parts], 1)
 
 
 def evenly_drawn(groups: Tensor, count: int, most: int) -> tuple[Tensor, Tensor]:
@@ -41,24 +42,41 @@ def evenly_drawn(groups: Tensor, count: int, most: int) -> tuple[Tensor, Tensor]
     return groups.argsort(stable=True)[places], sizes > 0
 
 
-def _settle(points: Tensor, centres: Tensor, rounds: int = 5) -> tuple[Tensor, Tensor]:
+def _lloyd(points: Tensor, centres: Tensor, rounds: int) -> tuple[Tensor, Tensor]:
+    sets = torch.arange(len(points), device=points.device)[:, None]
+    counted = torch.cat([points, torch.ones_like(points[..., :1])], -1)
     for _ in range(rounds):
-        members = nearest(points, centres)
-        sizes = members.sum(1)[..., None]
-        centres = torch.where(sizes > 0, members.mT @ points / sizes, centres)
+        sums = counted.new_zeros(*centres.shape[:2], counted.shape[-1])
+        sums.index_put_((sets, nearest(points, centres)), counted, accumulate=True)
+        sizes = sums[..., -1:]
+        centres = torch.where(sizes > 0, sums[..., :-1] / sizes, centres)
     return centres, sizes
 
 
-def _merge_a_pair(centres: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
-    sets, count, _ = centres.shape
-    cost = (
-        torch.cdist(centres, centres).square() * sizes * sizes.mT / (sizes + sizes.mT).clamp(min=1)
-    )
-    order = torch.arange(count, device=centres.device)
-    pair = cost.masked_fill(order[:, None] >= order, math.inf).flatten(1).argmin(1)
-    each, kept, dropped = torch.arange(sets, device=centres.device), pair // count, pair % count
-    sizes[each, kept] += sizes[each, dropped]
-    share = sizes[each, dropped] / sizes[each, kept].clamp(min=1)
-    centres[each, kept] = centres[each, kept].lerp(centres[each, dropped], share)
-    centres[each, dropped], sizes[each, dropped] = centres[:, -1].clone(), sizes[:, -1].clone()
-    return centres[:, :-1], sizes[:, :-1]
+def _ward(centres: Tensor, sizes: Tensor, count: int) -> Tensor:
+    """Merge clusters until `count` are left, many pairs at a time.
+
+    Two that are each other's cheapest partner stay so, whatever else is merged. They would be
+    merged in time if fewer clusters than must go have a cheaper partner.
+    """
+    while True:
+        left = (sizes > 0).sum(1)
+        kept = (sizes[..., 0] == 0).byte().argsort(stable=True)[:, : max(count, int(left.max()))]
+        centres, sizes = _chosen(centres, kept), _chosen(sizes, kept)
+        if centres.shape[1] == count:
+            return centres
+        costs = torch.cdist(centres, centres).square_().div_(1 / sizes + 1 / sizes.mT)
+        costs = costs.minimum(costs.mT).masked_fill_((sizes == 0) | (sizes.mT == 0), math.inf)
+        costs.diagonal(dim1=1, dim2=2).fill_(math.inf)
+        cost, partner = costs.min(-1)
+        own = torch.arange(cost.shape[1], device=cost.device)
+        mutual, excess = partner.gather(1, partner) == own, left - count
+        first = mutual & (own < partner) & (torch.searchsorted(cost.sort().values, cost) < excess)
+        first &= first.cumsum(1) <= excess  # where costs are equal
+        added = _chosen(sizes, partner) * first[..., None]
+        centres = centres.lerp(_chosen(centres, partner), added / (sizes + added).clamp(min=1))
+        sizes = (sizes + added).masked_fill_((mutual & first.gather(1, partner))[..., None], 0)
+
+
+def _chosen(rows: Tensor, indices: Tensor) -> Tensor:
+    return rows.take_along_dim(indices[..., None], 1)

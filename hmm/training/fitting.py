@@ -14,9 +14,8 @@ from hmm.observations import Observations, check_features
 from hmm.training.baum_welch import BaumWelch
 from hmm.training.realignment import realign_and_train
 from seqbatch import Reiterable, length_buckets
+from seqbatch.chunks import chunk_elements
 from seqbatch.ranks import Group, copy_first
-
-_ELEMENTS = 2**19  # of a bucket's scores, so that they stay in cache
 
 
 def buckets(whole: Observations, states: int, emission: torch.nn.Module) -> list[Observations]:
@@ -25,7 +24,9 @@ def buckets(whole: Observations, states: int, emission: torch.nn.Module) -> list
         return []
     lengths = whole.lengths.reshape(-1, whole.lengths.shape[-1])
     width = states * getattr(emission, "components", 1)
-    groups = length_buckets(lengths.amax(0), _ELEMENTS // (width * len(lengths)))
+    groups = length_buckets(
+        lengths.amax(0), chunk_elements(lengths.device) // (width * len(lengths))
+    )
     if len(groups) == 1 and int(lengths.max()) == whole.seen.shape[-1]:
         return [whole]
     return [whole.part(rows) for rows in groups]
@@ -128,7 +129,7 @@ def _ascend(model: MarkovModel, batches: list[Observations], iterations: int) ->
 
     def loss() -> float:
         optimiser.zero_grad()
-        prior = sum(choices.log_prior().sum() for choices in model._distributions()) / frames
+        prior = sum(each.log_prior().sum() for each in model._distributions()) / frames
         total = _backward(-torch.as_tensor(prior))
         for batch in batches:
             scores = model._infer(log_likelihood, batch, model._node_scores(batch))

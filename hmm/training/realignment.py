@@ -101,8 +101,8 @@ def _follow(
         smoothed = model._infer(forward_backward, batch, scores)
         batch.refuse_impossible(smoothed.log_likelihood, " that follows its alignment")
         counts.append(model._count(batch, smoothed))
-    for choices, parts in zip(model._distributions(), zip(*counts, strict=True), strict=True):
-        choices.estimate(torch.stack(parts).sum(0))
+    for distribution, parts in zip(model._distributions(), zip(*counts, strict=True), strict=True):
+        distribution.estimate(torch.stack(parts).sum(0))
     return alignment
 
 

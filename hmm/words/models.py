@@ -193,10 +193,16 @@ class WordModels(MarkovModel):
         batch = as_observations(x, lengths)
         return batch._replace(networks=self._write_out(_grammars(transcripts, batch)))
 
-    def _infer(self, function: Callable[..., Any], batch: Observations, node_scores: Tensor) -> Any:
+    def _infer(
+        self,
+        function: Callable[..., Any],
+        batch: Observations,
+        node_scores: Tensor,
+        logs: list[Tensor] | None = None,
+    ) -> Any:
         """Each sequence has a chain of its own, so it is a model with a batch of one."""
         assert batch.networks is not None
-        initial, transition, final = batch.networks.chain(self.moves())
+        initial, transition, final = batch.networks.chain(logs[0] if logs else self.moves())
         return function(initial, transition, node_scores[:, None], batch.lengths[:, None], final)
 
     def _count(self, batch: Observations, smoothed: inference.Smoothed) -> list[Tensor]:

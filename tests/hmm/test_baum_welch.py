@@ -10,10 +10,12 @@ from hmmlearn.hmm import GMMHMM, GaussianHMM
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.cluster import hierarchy
 from torch.distributions import MultivariateNormal
 from torch.testing import assert_close
 
 from hmm import HMM, GaussianMixture, Topology, fully_connected, left_right
+from hmm.training import clustering
 
 FORMS = ["diagonal", "full", "tied"]
 
@@ -125,6 +127,16 @@ def test_the_start_needs_no_luck(seed):
     model = HMM(GaussianMixture(8, 4)).fit(x)
     assert model(x).sum() > truth.fit(x, warm_start=True)(x).sum() - 2
     assert_close(HMM(GaussianMixture(8, 4)).fit(x).state_dict(), model.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("count", [1, 7, 30])
+def test_merging_many_pairs_at_once_is_wards_rule(count):
+    points = torch.randn(2, 60, 3).double()
+    merged = clustering._ward(points, torch.ones(2, 60, 1).double(), count)
+    for own, centres in zip(points, merged, strict=True):
+        labels = torch.from_numpy(hierarchy.fcluster(hierarchy.ward(own), count, "maxclust"))
+        means = torch.stack([own[labels == label].mean(0) for label in labels.unique()])
+        assert_close(centres[centres[:, 0].argsort()], means[means[:, 0].argsort()])
 
 
 def test_mixtures_find_clusters_within_a_state():

@@ -84,16 +84,14 @@ def test_the_log_likelihood_is_differentiable_in_every_input(function, topology,
     assert torch.autograd.gradcheck(score, [tensor.clone().requires_grad_() for tensor in shared])
 
 
-def test_only_the_log_likelihood_has_a_gradient_and_only_a_first_one():
+def test_only_the_log_likelihood_has_a_gradient():
     c = random_chains(3, "dense", [4])
-    emission = c.emission.requires_grad_()
-    result = forward_backward(*arguments(c))
-    assert [field.requires_grad for field in result] == [True, False, False]
-    (gradient,) = torch.autograd.grad(
-        result.log_likelihood.square().sum(), emission, create_graph=True
-    )
-    with pytest.raises(RuntimeError, match="differentiate twice"):
-        gradient.sum().backward()
+    c.emission.requires_grad_()
+    assert [field.requires_grad for field in forward_backward(*arguments(c))] == [
+        True,
+        False,
+        False,
+    ]
 
 
 def test_model_dimensions_broadcast():

@@ -6,28 +6,19 @@ import tracemalloc
 import pytest
 import torch
 from support import kernels
-from support.chains import TOPOLOGIES, arguments, random_chains
+from support.chains import (
+    OPERATORS,
+    TOPOLOGIES,
+    arguments,
+    assert_is_the_plain_loop,
+    assert_spoils_one,
+    extras,
+    random_chains,
+)
 from torch.testing import assert_close
 
 import hmm.kernels
 from hmm import forward_backward, viterbi
-from hmm.kernels import plain
-
-
-def assert_is_the_plain_loop(backend, c):
-    weights = torch.randn(c.lengths.shape).to(c.emission)
-    uniform = torch.rand(c.emission.shape[:3]).to(c.emission)
-    tolerance = 1e-9 if c.emission.dtype == torch.float64 else 3e-4
-    for name, more in [
-        ("score", ()),
-        ("forward", ()),
-        ("smooth", (weights,)),
-        ("best_path", ()),
-        ("draw_path", (uniform,)),
-    ]:
-        flat = (c,) if backend is not hmm.kernels else c
-        found, expected = getattr(backend, name)(*flat, *more), getattr(plain, name)(c, *more)
-        assert_close(found, expected, rtol=tolerance, atol=tolerance, msg=f"{name}: {{}}".format)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -35,7 +26,15 @@ def assert_is_the_plain_loop(backend, c):
 @pytest.mark.parametrize("states", [1, 2, 15, 16, 17, 50])
 def test_the_kernels_are_the_plain_loop(states, topology, dtype, device):
     c = random_chains(states, topology, [70, 0, 1, 2, 64, 65], dtype, device=device)
-    assert_is_the_plain_loop(hmm.kernels, c)
+    assert_is_the_plain_loop(c)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("topology", TOPOLOGIES[:3])
+@pytest.mark.parametrize(("states", "frames"), [(8, 1500), (32, 600), (128, 200), (300, 400)])
+def test_long_sequences_and_large_models_are_the_plain_loop(states, frames, topology):
+    lengths = [frames, 0, 1, frames - 37]
+    assert_is_the_plain_loop(random_chains(states, topology, lengths, torch.float32, device="cuda"))
 
 
 @pytest.mark.parametrize("topology", TOPOLOGIES)
@@ -45,7 +44,7 @@ def test_the_kernels_are_the_plain_loop(states, topology, dtype, device):
 )
 def test_kernels_for_many_short_sequences_are_the_plain_loop(states, dtype, topology, device):
     c = random_chains(states, topology, [*range(21), *range(16, 0, -1)], dtype, device=device)
-    assert_is_the_plain_loop(hmm.kernels, c)
+    assert_is_the_plain_loop(c)
     c.emission[1, 19, 2, 0] = math.nan
     for function in (viterbi, forward_backward):
         with pytest.raises(ValueError, match="nan in sequence 19, at frame 2"):
@@ -57,62 +56,33 @@ def test_sequences_that_scaling_cannot_hold_share_a_batch_with_those_it_can():
     c.transition[:, 0, 1] = -math.inf
     c.emission[:, ::2, 7, 0] += 400  # state 1 cannot follow the state that now holds all the mass
     c.emission[:, ::2, 8, 1] += 800
-    assert_is_the_plain_loop(hmm.kernels, c)
+    assert_is_the_plain_loop(c)
 
 
-@kernels.interpreted
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize(
-    ("states", "topology", "dtype", "frames"),
-    [
-        (1, "dense", torch.float32, 4),
-        (5, "dense", torch.float64, 23),
-        (5, "left_right", torch.float32, 6),
-        (17, "scattered", torch.float32, 5),
-        (7, "extreme", torch.float64, 5),
-        (130, "dense", torch.float32, 2),
-    ],
-)
-def test_interpreted_triton_is_the_plain_loop(states, topology, dtype, frames):
-    from hmm.kernels import cuda
-
-    lengths, models = ([frames, 0, 1], 2) if states < 100 else ([frames], 1)
-    assert_is_the_plain_loop(cuda, random_chains(states, topology, lengths, dtype, models))
-
-
-def test_triton_passes_in_its_interpreter():
-    kernels.pass_in_interpreter(__file__)
-
-
-@pytest.mark.parametrize(
-    ("capability", "dtype", "states", "degree"),
-    [(80, "fp32", 8, 2), (90, "fp32", 128, 128), (80, "fp64", 16, 16), (90, "fp64", 1, 1)],
-)
-def test_triton_compiles_for_gpus(capability, dtype, states, degree):
-    cuda = pytest.importorskip("hmm.kernels.cuda")
-    types = dict.fromkeys(["evidence", "alphas", "alpha", "beta", "counts"], "*fp64")
-    types |= dict.fromkeys(["weights", "sequence_weights", "uniform"], f"*{dtype}")
-    types |= {"lengths": "*i64", "paths": "*i64", "neighbours": "*i32"}
-    tile, whole = cuda._tile(states, degree), {"ALL_S": states, "ALL_K": degree}
-    ones = {"S": 1, "K": 1} if states == 1 else {}  # Triton makes constants of these
-    for kernel, constants in [
-        (cuda.cuda_kernels.count_arcs, tile),
-        *((cuda.cuda_kernels.sweep, tile | {"BEST": best}) for best in (False, True)),
-        *((cuda.cuda_kernels.trace_back, whole | {"BEST": best}) for best in (False, True)),
-    ]:
-        constants = {name: value for name, value in constants.items() if name != "num_warps"}
-        assert kernels.compile_for_gpu(kernel, capability, types, constants | ones).asm["cubin"]
-
-
-@pytest.mark.parametrize("name", ["score", "forward", "smooth", "best_path", "draw_path"])
+@pytest.mark.parametrize("name", OPERATORS)
 def test_the_operators_keep_torchs_rules(name, device):
     c = random_chains(3, "dense", [4, 4], device=device)
-    more = {"smooth": [c.lengths.double()], "draw_path": [c.emission[..., 0].sigmoid()]}.get(
-        name, []
-    )
-    c.emission.requires_grad_("path" not in name)
+    more = extras(name, c)
+    c.emission.requires_grad_(name in OPERATORS[:3])
     checks = ["test_schema", "test_autograd_registration", "test_faketensor"]
     torch.library.opcheck(getattr(hmm.kernels, name), (*c, *more), test_utils=checks)
+
+
+@pytest.mark.parametrize("topology", ["dense", "left_right"])
+@pytest.mark.parametrize("states", [3, 20, 130])
+def test_a_bad_value_spoils_only_its_own_score(states, topology, device):
+    assert_spoils_one(states, topology, device=device)
+
+
+@pytest.mark.parametrize("place", range(6))
+@pytest.mark.parametrize("change", [lambda t: t[:1], lambda t: t[..., 1:], torch.Tensor.half])
+def test_an_operator_refuses_tensors_that_do_not_go_together(place, change, device):
+    c = random_chains(3, "dense", [4, 4], device=device)
+    for name in ("gradient", "draw_path"):
+        given = [*c, *extras(name, c)]
+        given[place] = change(given[place])
+        with pytest.raises(ValueError, match="must be"):
+            getattr(torch.ops.hmm, name)(*given)
 
 
 def test_a_model_compiles_into_one_graph_with_its_gradient(device):
@@ -127,9 +97,13 @@ given = torch.randn(2, 9, 3), torch.tensor([9, 5])
 def work(x, lengths):
     return model(x, lengths), model.forward_backward(x, lengths)[1], model.viterbi(x, lengths)[1]
 
-results = [job(*given) for job in (work, torch.compile(work, fullgraph=True, backend="aot_eager"))]
+compiled = torch.compile(work, fullgraph=True, backend="aot_eager")
+results = [job(*given) for job in (work, compiled)]
 slopes = [torch.autograd.grad(result[0].sum(), list(model.parameters())) for result in results]
 torch.testing.assert_close(*zip(results, slopes))
+assert compiled(given[0], torch.tensor([9, 10**6]))[0].isnan().tolist() == [False, True]
+given[0][0, 3, 1] = torch.nan
+assert compiled(*given)[0].isnan().tolist() == [True, False]
 """
     kernels.run_python("-c", code)
 

@@ -127,3 +127,10 @@ def model(**options):
 def test_bad_input_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_float64_model_keeps_its_digits_in_a_fresh_one():
+    x = torch.randn(4, 30, 2).double() + 1e8
+    fitted, fresh = HMM(GaussianMixture(3, 2)).fit(x), HMM(GaussianMixture(3, 2))
+    fresh.load_state_dict(fitted.state_dict())
+    assert torch.equal(fresh(x), fitted(x))

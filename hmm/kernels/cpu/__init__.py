@@ -31,8 +31,8 @@ from seqbatch.kernels.simd import LANES
 from seqbatch.kernels.threads import run_in_chunks
 
 
-def score(c: Chains) -> Tensor:
-    return _shaped(c, sum_paths(c)[0].scores)
+def score(c: Chains) -> tuple[Tensor]:
+    return (_shaped(c, sum_paths(c)[0].scores),)
 
 
 def forward(c: Chains) -> tuple[Tensor, Tensor]:

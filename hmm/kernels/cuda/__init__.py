@@ -1,0 +1,1 @@
+"""Triton kernels: `small` for models that fit in registers, and `large` for the rest."""

@@ -1,0 +1,71 @@
+"""What the operators are given, and the checks that keep every kernel inside its tensors."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from hmm.kernels.chains import Chains
+
+
+class Operands(NamedTuple):
+    """`Chains` as they are given: with any strides and values, and with defaults left out."""
+
+    initial: Tensor
+    transition: Tensor
+    final: Tensor | None
+    emission: Tensor
+    lengths: Tensor | None
+
+    def check(self, weights: Tensor | None = None, uniform: Tensor | None = None) -> None:
+        """Refuse shapes, dtypes and devices that do not go together."""
+        emission = self.emission
+        dtype, device = emission.dtype, emission.device
+        if emission.ndim != 4 or not emission.shape[3] or dtype not in _FLOATS:
+            raise ValueError(
+                "emission must be float32 or float64 of shape (models, batch, frames, states), "
+                f"not {dtype} of shape {tuple(emission.shape)}"
+            )
+        models, batch, frames, states = emission.shape
+        for name, tensor, shape in (
+            ("initial", self.initial, (models, states)),
+            ("transition", self.transition, (models, states, states)),
+            ("final", self.final, (models, states)),
+            ("lengths", self.lengths, (models, batch)),
+            ("weights", weights, (models, batch)),
+            ("uniform", uniform, (models, batch, frames)),
+        ):
+            dtypes = LENGTH_DTYPES if name == "lengths" else (dtype,)
+            if tensor is not None and (
+                tensor.shape != shape or tensor.dtype not in dtypes or tensor.device != device
+            ):
+                raise ValueError(
+                    f"{name} must be {dtypes[0]} of shape {shape} on {device}, "
+                    f"not {tensor.dtype} of shape {tuple(tensor.shape)} on {tensor.device}"
+                )
+
+    def as_chains(self) -> tuple[Chains, Tensor]:
+        """Contiguous chains, and which sequences are valid. The others are made empty."""
+        initial, transition, final, emission, lengths = self
+        models, batch, frames, _ = emission.shape
+        peak = initial.amax(1) + transition.amax((1, 2))
+        valid = ((peak if final is None else peak + final.amax(1)) < math.inf)[:, None]
+        if lengths is None:
+            lengths = valid.expand(models, batch) * frames
+        else:
+            valid = valid & (lengths.clamp(0, frames) == lengths)
+            lengths = lengths.long() * valid
+        final = torch.zeros_like(initial) if final is None else final
+        tensors = initial, transition, final, emission, lengths
+        return Chains(*(tensor.detach().contiguous() for tensor in tensors)), valid
+
+
+_FLOATS = torch.float32, torch.float64
+LENGTH_DTYPES = torch.int64, torch.int32
+
+
+def split_counts(counts: Tensor, models: int, states: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The expected uses of `initial`, `transition` and `final`, which are packed in that order."""
+    first, steps, last = counts.split([models * states, models * states**2, models * states])
+    return first.view(models, states), steps.view(models, states, states), last.view(models, states)
