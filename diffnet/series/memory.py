@@ -1,0 +1,165 @@
+"""A diffusion whose hidden nodes remember the observed ones, fitted in closed form."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from scipy.signal import lfilter
+from torch import Tensor, nn
+
+from diffnet.initial import FixedStart
+from diffnet.process import Process
+from diffnet.steps import Step, integrate
+
+HIDDEN_LEAKS = 4.0, 0.7, 0.2  # for each step: from a delay line to a memory five times as long
+_UNITS = 96
+_FLOOR = 1e-8  # of variances, in standardised units
+_TYPICAL = -3.0, 0.0, -3.0, -3.0  # the hyperparameters' prior means; see `_prior_variances`
+
+
+class Fit(NamedTuple):
+    log_evidence: float
+    hidden_leak: float
+    weights: Tensor  # (regressors, observed)
+    bias: Tensor
+    covariance: Tensor
+
+
+class MemoryNetwork(Process):
+    """Each observed node feeds a chain of `order` noiseless hidden nodes: a gamma memory.
+
+    With a `clock`, one more chain carries a pulse from the first frame. The observed nodes' drift
+    is linear in the state and in a layer of fixed random sigmoid units. Their noise is correlated,
+    which `step` knows and the methods of `Process` leave out. Frames are one unit of time apart.
+    """
+
+    def __init__(self, observed: int, order: int, clock: bool) -> None:
+        chains = observed + clock
+        hidden, nodes = chains * order, chains * order + observed
+        pulse = (torch.arange(hidden) == observed) * float(clock)
+        super().__init__(
+            observed,
+            hidden,
+            dt=1.0,
+            hidden_dispersion=torch.zeros(hidden, 1),
+            hidden_start=FixedStart(pulse),
+        )
+        self.order, self.chains = order, chains
+        links = torch.eye(hidden + chains, nodes).roll(chains, 0)[:hidden]
+        links[:chains] = 0
+        links[:observed, hidden:] = torch.eye(observed)
+        self.links = nn.Buffer(links)
+        index = torch.arange(hidden)
+        self.lags = nn.Buffer(torch.cat([2.0 + index // chains, torch.ones(observed)]))
+        self.of_clock = nn.Buffer(torch.cat([index % chains == observed, torch.zeros(observed) > 0]))
+        # Each unit sees recent frames, some further back than others.
+        inputs = torch.randn(_UNITS, nodes) * torch.rand(_UNITS, 1) ** (self.lags - 1)
+        self.unit_weight = nn.Buffer(2 * nn.functional.normalize(inputs * ~self.of_clock))
+        self.unit_bias = nn.Buffer(2 * torch.randn(_UNITS))
+        self.weight = nn.Buffer(torch.zeros(observed, nodes + _UNITS))
+        self.bias = nn.Buffer(torch.zeros(observed))
+        self.covariance = nn.Buffer(torch.eye(observed))  # of a step's noise
+        self.double()
+
+    def activation(self, states: Tensor, shrinkage: Tensor | float = 1.0) -> Tensor:
+        own = self._regressors(states, shrinkage) @ self.weight.T + self.bias
+        return torch.cat([self.hidden_leak * states @ self.links.T, own], -1)
+
+    def step(self, mean: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
+        """The next mean of a Gaussian state, and the step's mean Jacobian in the observed rows.
+
+        The mean of a sigmoid comes from MacKay's probit approximation.
+        """
+        variances = (self.unit_weight @ covariance * self.unit_weight).sum(-1)
+        shrinkage = (1 + math.pi / 8 * variances).rsqrt()
+        units = self._regressors(mean, shrinkage)[..., -_UNITS:]
+        linear, readout = self.weight.split([mean.shape[-1], _UNITS], 1)
+        slopes = linear + readout * (shrinkage * units * (1 - units))[:, None] @ self.unit_weight
+        decay, gain = self._coefficients()
+        jacobian = decay.diag()[self.hidden :] + gain[-1] * slopes
+        return decay * mean + gain * self.activation(mean, shrinkage), jacobian
+
+    def hidden_jacobian(self) -> Tensor:
+        decay, gain = self._coefficients()
+        return decay.diag()[: self.hidden] + gain[0] * self.hidden_leak * self.links
+
+    def fit(self, series: Sequence[Tensor], hidden_leaks: Sequence[float] = HIDDEN_LEAKS) -> None:
+        """Bayesian ridge regression of each frame on the state before, for whole `series`.
+
+        The observed nodes' leak is their autocorrelation's. The hidden leak and the priors are
+        those with the most evidence.
+        """
+        before, after = torch.cat([x[:-1] for x in series]), torch.cat([x[1:] for x in series])
+        decay = float((before * after).sum() / (before.square().sum() + _FLOOR))
+        self.leak = -math.log(min(max(decay, 0.05), 0.999))
+        own = self._integrated(self.leak)
+        best = max(
+            (self._regress(series, after - own.decay * before, leak) for leak in hidden_leaks),
+            key=lambda fit: fit.log_evidence,
+        )
+        self.hidden_leak, self.covariance = best.hidden_leak, best.covariance
+        self.weight, self.bias = best.weights.T / own.gain, best.bias / own.gain
+        self.log_dispersion = (best.covariance.diagonal().sqrt() / own.spread).log()
+
+    def _regress(self, series: Sequence[Tensor], targets: Tensor, hidden_leak: float) -> Fit:
+        inputs = self._regressors(torch.cat([self._states(x[:-1], hidden_leak) for x in series]))
+        rows, centre, level = len(inputs), inputs.mean(0), targets.mean(0)
+        inputs, targets = inputs - centre, targets - level
+        gram, cross, squares = inputs.T @ inputs, inputs.T @ targets, targets.square().sum(0)
+        varies, typical = squares > 0, gram.new_tensor(_TYPICAL)
+
+        @torch.enable_grad()
+        def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+            """Minus the log-evidence, with each feature's noise at its likeliest."""
+            logs = torch.tensor(values, requires_grad=True)
+            variances = self._prior_variances(logs)
+            root = torch.linalg.cholesky(gram + variances.reciprocal().diag())
+            explained = torch.linalg.solve_triangular(root, cross, upper=False).square().sum(0)
+            left = (squares - explained).clamp(min=0) + _FLOOR * rows
+            volume = 2 * root.diagonal().log().sum() + variances.log().sum()
+            value = (rows * left.log() + volume)[varies].sum() / 2
+            value = value + (logs - typical).square().sum() / 50
+            return value.item(), torch.autograd.grad(value, logs)[0].numpy()
+
+        bounds = [(-20, 12), (0, 8), (-20, 12), (-20, 12)]
+        best = minimize(loss, _TYPICAL, jac=True, bounds=bounds, options={"maxfun": 30}, tol=1e-5)
+        precision = gram + self._prior_variances(torch.from_numpy(best.x)).reciprocal().diag()
+        inverse = torch.cholesky_inverse(torch.linalg.cholesky(precision))
+        weights = inverse @ cross
+        # Leave-one-out errors, which unlike the residuals are as large as those on new data.
+        leverage = (inputs @ inverse * inputs).sum(1, keepdim=True) + 1 / (rows + 1)
+        errors = (targets - inputs @ weights) / (1 - leverage).clamp(min=0.01)
+        covariance = errors.T @ errors / rows
+        prior = (covariance.diagonal() + _FLOOR).diag()  # worth one row for each feature
+        covariance = covariance.lerp(prior, self.observed / (rows + self.observed))
+        return Fit(-best.fun, hidden_leak, weights, level - centre @ weights, covariance)
+
+    def _prior_variances(self, logs: Tensor) -> Tensor:
+        """Of the weights, over the noise's: linear ones, by a power of the lag; clock; units."""
+        linear = (logs[0] - logs[1] * self.lags.log()).clamp(min=-25)
+        return torch.cat([linear.where(~self.of_clock, logs[2]), logs[3].expand(_UNITS)]).exp()
+
+    def _states(self, x: Tensor, hidden_leak: float) -> Tensor:
+        """Eq. 7, which has no noise here, for one series."""
+        decay, links = math.exp(-hidden_leak), []
+        link = nn.functional.pad(x, (0, self.chains - self.observed)).numpy()
+        for start in self.hidden_start.mean.view(self.order, 1, self.chains).numpy():
+            link = lfilter([0, 1 - decay], [1, -decay], link, axis=0, zi=start)[0]
+            links.append(torch.from_numpy(link))
+        return torch.cat([*links, x], 1)
+
+    def _regressors(self, states: Tensor, shrinkage: Tensor | float = 1.0) -> Tensor:
+        units = (shrinkage * (states @ self.unit_weight.T + self.unit_bias)).sigmoid()
+        return torch.cat([states, units], -1)
+
+    def _coefficients(self) -> tuple[Tensor, Tensor]:
+        """Each node's decay and gain over a step."""
+        inner, own = self._integrated(self.hidden_leak), self._integrated(self.leak)
+        hidden = self.lags > 1
+        return inner.decay.where(hidden, own.decay), inner.gain.where(hidden, own.gain)
+
+    def _integrated(self, leak: float) -> Step:
+        return integrate(self.bias.new_ones(()), leak)
