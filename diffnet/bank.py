@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from jaxtyping import Float, Integer, Real
+from jaxtyping import Float, Integer
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from diffnet.em import em_round
-from diffnet.network import DiffusionNetwork
+from diffnet.missing import completed, marked
+from diffnet.network import DiffusionNetwork, Keys, Lengths, Observations, Times
+from diffnet.particle_filter import Missing, ParticleFilter
 from diffnet.statistics import Batch
 from diffnet.steps import as_times
 from seqbatch import frame_mask, length_buckets
@@ -23,7 +25,7 @@ class NetworkBank(nn.Module):
 
     The other arguments are those of `DiffusionNetwork`. If the dispersion is learned, `fit` also
     standardises the features, so that their units do not matter: the networks see
-    (x − centre) / scale.
+    (x − centre) / scale. `missing` broadcasts to `x`, and marks values as not observed.
 
     Example:
         >>> bank = NetworkBank(classes=2, observed=3, hidden=2, share_dispersion=True)
@@ -44,65 +46,60 @@ class NetworkBank(nn.Module):
         self.centre, self.scale = nn.Buffer(torch.zeros(observed)), nn.Buffer(torch.ones(observed))
 
     def fit(
-        self,
-        x: Float[Tensor, "batch frames observed"],
-        labels: Integer[Tensor, " labels"],
-        lengths: Integer[Tensor, "..."] | None = None,
-        times: Real[Tensor, "..."] | None = None,
-        *,
-        prior: float = 1.0,
-        rounds: int = 10,
+        self, x: Observations, labels: Integer[Tensor, " labels"], lengths: Lengths = None,
+        times: Times = None, *, missing: Missing = None, prior: float = 1.0, rounds: int = 10,
         generator: torch.Generator | None = None,
-    ) -> "NetworkBank":
+    ) -> "NetworkBank":  # fmt: skip
         """Fit each network to its own class's sequences: eq. 18, by Monte Carlo EM."""
-        labels = torch.as_tensor(labels)
+        labels, net = torch.as_tensor(labels), self.networks
         if labels.unique().tolist() != list(range(self.classes)):
             raise ValueError(f"labels must hold every class from 0 to {self.classes - 1}")
-        if self.networks.learns_dispersion:
-            self._fit_units(x, lengths)
+        if net.learns_dispersion:
+            self._fit_units(x, lengths, missing)
+        whole = self._standardised(x, lengths, times, missing)
         for _ in range(rounds):
-            batches = self.by_class(x, labels, lengths, times)
-            em_round(self.networks, batches, self.paths, prior, generator)
+            batches = self._dealt(whole, labels)
+            if missing is not None:
+                batches = (completed(net, batch, self.paths, generator) for batch in batches)
+            em_round(net, batches, self.paths, prior, generator)
         return self
 
     def forward(
-        self,
-        x: Float[Tensor, "batch frames observed"],
-        lengths: Integer[Tensor, "..."] | None = None,
-        times: Real[Tensor, "..."] | None = None,
-        *,
-        generator: torch.Generator | None = None,
-        keys: Integer[Tensor, " batch"] | None = None,
-    ) -> Float[Tensor, "batch classes"]:
+        self, x: Observations, lengths: Lengths = None, times: Times = None, *,
+        missing: Missing = None, generator: torch.Generator | None = None, keys: Keys = None,
+    ) -> Float[Tensor, "batch classes"]:  # fmt: skip
         """The log-density of each sequence under each network.
 
         All networks get the same noise, so much of the sampling error cancels between the classes.
         Sequences do too unless their `keys` differ, so none depends on the rest of its batch.
         """
-        whole = self._checked(x, lengths, times)
+        whole, net = self._standardised(x, lengths, times, missing), self.networks
         assert whole.lengths is not None
         source = x.device if generator is None else generator.device
         seed = int(torch.randint(2**62, (), generator=generator, device=source))
         keys = torch.zeros_like(whole.lengths) if keys is None else keys.to(x.device)
-        scores = self.networks.bias.new_empty(len(x), self.classes)
+        scores = net.bias.new_empty(len(x), self.classes)
         for rows in length_buckets(whole.lengths, self._batch_frames()):
-            same = torch.Generator().manual_seed(seed)
             batch = _select(whole, rows)
-            scores[rows] = self.networks(*batch, self.paths, generator=same, keys=keys[rows]).T
-        scored = whole.lengths - int(not self.networks.observed_start.sources)
-        return scores - scored.clamp(min=0)[:, None] * self.scale.log().sum()
+            draw: dict[str, Any] = {
+                "generator": torch.Generator().manual_seed(seed),
+                "keys": keys[rows],
+            }
+            if missing is None:
+                scores[rows] = net(*batch, self.paths, **draw).T
+            else:
+                scores[rows] = ParticleFilter(net, self.paths)(*batch, batch.x.isnan(), **draw).T
+        first = int(not net.observed_start.sources)  # a fixed start is not scored
+        scored = frame_mask(whole.lengths, x.shape[1])[..., None] & ~whole.x.isnan()
+        return scores - (scored[:, first:].sum(1) * self.scale.log()).sum(1, keepdim=True)
 
     @torch.no_grad()
     def classify(
-        self,
-        x: Float[Tensor, "batch frames observed"],
-        lengths: Integer[Tensor, "..."] | None = None,
-        times: Real[Tensor, "..."] | None = None,
-        *,
-        generator: torch.Generator | None = None,
-    ) -> Integer[Tensor, " batch"]:
+        self, x: Observations, lengths: Lengths = None, times: Times = None, *,
+        missing: Missing = None, generator: torch.Generator | None = None,
+    ) -> Integer[Tensor, " batch"]:  # fmt: skip
         """Eq. 19."""
-        return self(x, lengths, times, generator=generator).argmax(-1)
+        return self(x, lengths, times, missing=missing, generator=generator).argmax(-1)
 
     def by_class(
         self, x: Tensor, labels: Tensor, lengths: Tensor | None = None, times: Tensor | None = None
@@ -111,35 +108,50 @@ class NetworkBank(nn.Module):
 
         A class that has run out gets empty sequences.
         """
-        if len(labels) != len(x):
-            raise ValueError(f"there are {len(x)} sequences but {len(labels)} labels")
-        whole, labels = self._checked(x, lengths, times), labels.to(x.device)
+        return self._dealt(self._standardised(x, lengths, times, None), labels)
+
+    def _dealt(self, whole: Batch, labels: Tensor) -> Iterator[Batch]:
+        if len(labels) != len(whole.x):
+            raise ValueError(f"there are {len(whole.x)} sequences but {len(labels)} labels")
         assert whole.lengths is not None
-        order = whole.lengths.argsort(descending=True, stable=True)
-        members = [order[labels[order] == label] for label in range(self.classes)]
-        table = pad_sequence(members, batch_first=True, padding_value=-1)
+        order, labels = (
+            whole.lengths.argsort(descending=True, stable=True),
+            labels.to(whole.x.device),
+        )
+        counts = labels.bincount(minlength=self.classes).tolist()
+        members = order[labels[order].argsort(stable=True)].split(counts)
+        table = pad_sequence(list(members[: self.classes]), batch_first=True, padding_value=-1)
         longest = whole.lengths[table].where(table >= 0, 0).amax(0)
         for columns in length_buckets(longest, self._batch_frames()):
             yield _select(whole, table[:, columns])
 
-    def _checked(self, x: Tensor, lengths: Tensor | None, times: Tensor | None) -> Batch:
+    def _standardised(self, x: Tensor, lengths: Lengths, times: Times, missing: Missing) -> Batch:
         """Refuse bad input while its sequences still have the caller's numbers."""
-        lengths = self.networks.sequences(x, lengths, times).lengths
+        if x.ndim != 3 or x.shape[2] != len(self.centre):
+            raise ValueError(
+                f"x must have shape (batch, frames, {len(self.centre)}), not {tuple(x.shape)}"
+            )
+        batch = Batch((x - self.centre) / self.scale, lengths, times)
+        x, lengths, times = marked(self.networks, batch, missing)
         if lengths is None:
             lengths = torch.full((len(x),), x.shape[1], device=x.device)
         times = None if times is None else as_times(times).to(x.device).expand(x.shape[:2])
-        return Batch((x - self.centre) / self.scale, lengths, times)
+        return Batch(x, lengths, times)
 
     @torch.no_grad()
-    def _fit_units(self, x: Tensor, lengths: Tensor | None) -> None:
-        lengths = self._checked(x, lengths, None).lengths
+    def _fit_units(self, x: Tensor, lengths: Lengths, missing: Missing) -> None:
+        lengths = self._standardised(x, lengths, None, missing).lengths
         assert lengths is not None
+        x = x if missing is None else x.masked_fill(missing.to(x.device), torch.nan)
         frames = x[frame_mask(lengths, x.shape[1])].double()
-        self.centre.copy_(frames.mean(0))
-        self.scale.copy_(frames.std(0).where(frames.amax(0) > frames.amin(0), 1))
+        centre, count = frames.nanmean(0), frames.isfinite().sum(0)
+        deviation = ((frames - centre).square().nansum(0) / (count - 1)).sqrt()
+        self.centre.copy_(centre.nan_to_num())
+        self.scale.copy_(deviation.where(deviation > 1e-12 * centre.abs(), 1))
 
     def _batch_frames(self) -> int:
-        return _BATCH_NUMBERS // (self.classes * self.networks.bias.shape[-1])
+        numbers = _BATCH_NUMBERS * (32 if self.centre.is_cuda else 1)  # there launches cost most
+        return numbers // (self.classes * self.networks.bias.shape[-1])
 
 
 def _select(whole: Batch, rows: Tensor) -> Batch:

@@ -11,8 +11,10 @@ from jaxtyping import Float
 from torch import Tensor
 
 from diffnet.initial import LearnedStart
+from diffnet.missing import completed, marked
 from diffnet.network import DiffusionNetwork, Lengths, Observations, Times
 from diffnet.noise import Draw, Resampling
+from diffnet.particle_filter import Missing
 from diffnet.statistics import Batch, Moments, Statistics, gather
 from seqbatch.ranks import Group, copy_first, summed
 
@@ -24,6 +26,7 @@ def fit_em(
     times: Times = None,
     paths: int = 20,
     *,
+    missing: Missing = None,
     prior: float = 1.0,
     rounds: int = 10,
     resample: bool = False,
@@ -33,13 +36,15 @@ def fit_em(
 
     `prior` is α. The dispersion and the initial distribution are fitted too, if they are learned.
     `resample` draws the paths by the guided particle filter, which long sequences need.
+    `missing` broadcasts to `x`. Each round draws those values anew, and scores what it drew.
     """
     if rounds < 1:
         raise ValueError(f"rounds must be at least 1, not {rounds}")
-    batches = [Batch(x, lengths, times)]
-    return torch.stack(
-        [em_round(net, batches, paths, prior, generator, resample) for _ in range(rounds)]
-    )
+    batch, history = marked(net, Batch(x, lengths, times), missing), []
+    for _ in range(rounds):
+        whole = batch if missing is None else completed(net, batch, paths, generator)
+        history.append(em_round(net, [whole], paths, prior, generator, resample))
+    return torch.stack(history)
 
 
 @torch.no_grad()

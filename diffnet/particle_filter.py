@@ -7,16 +7,15 @@ from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
 from diffnet.likelihood import log_density
-from diffnet.network import DiffusionNetwork, Lengths, Observations, Scores, Times
-from diffnet.noise import Draw, Resampling, noise_for
+from diffnet.network import DiffusionNetwork, Keys, Lengths, Observations, Scores, Times
+from diffnet.noise import Draw, Resampling, noise_for, resampling_offsets
 from diffnet.particles.decoding import best_particles, climb
 from diffnet.particles.fused import run_filter
-from diffnet.particles.history import Belief, History, belief, smoothed_weights
+from diffnet.particles.history import Belief, History, belief, drawn_path, smoothed_weights
 from diffnet.particles.online import OnlineFilter
 from diffnet.particles.particle_set import ParticleSet, check_first_frame, refuse_tangents
-from diffnet.particles.timeline import Timeline, extended, timeline_of
+from diffnet.particles.timeline import Timeline, checked, extended, timeline_of
 from diffnet.process import Process
-from diffnet.steps import Sequences
 
 Missing = Bool[Tensor, "..."] | None
 
@@ -60,14 +59,14 @@ class ParticleFilter(nn.Module):
 
     def log_prob(
         self, x: Observations, lengths: Lengths = None, times: Times = None,
-        missing: Missing = None, *, generator: torch.Generator | None = None,
+        missing: Missing = None, *, generator: torch.Generator | None = None, keys: Keys = None,
     ) -> Scores:  # fmt: skip
         """The log of an unbiased estimate of the density of what was observed, with a gradient."""
         with self.model.full_precision():
-            draw = self._draw(generator, self.guided)
+            draw = self._draw(generator, self.guided)._replace(keys=keys)
             if (net := self._fusable(missing)) is not None and not self.pathwise:
                 return log_density(net, x, lengths, times, draw)
-            data = self._data(x, lengths, times, missing)
+            data = checked(self.model, x, lengths, times, missing)
             if not (self.pathwise or self.model.learns_hidden_drift):
                 refuse_tangents(self.model, x)
                 if torch.is_grad_enabled():
@@ -100,6 +99,19 @@ class ParticleFilter(nn.Module):
             return Belief(*map(line.at_frames, belief(history.states, weights)))
 
     @torch.no_grad()
+    def complete(
+        self, x: Observations, lengths: Lengths = None, times: Times = None,
+        missing: Missing = None, *, generator: torch.Generator | None = None,
+    ) -> Observations:  # fmt: skip
+        """`x` with one joint draw of its missing values, given the whole sequence."""
+        with self.model.full_precision():
+            draw = self._draw(generator, self.guided)
+            history, line = self._history(x, lengths, times, missing, draw)
+            uniform = noise_for(self.model, draw, line.lengths.shape)
+            offsets = resampling_offsets(uniform.seed, uniform.keys, 0, 1).view(uniform.shape)
+            return line.at_frames(drawn_path(history, offsets))[..., self.model.hidden :]
+
+    @torch.no_grad()
     def most_likely_path(
         self, x: Observations, lengths: Lengths = None, times: Times = None,
         missing: Missing = None, *, generator: torch.Generator | None = None,
@@ -122,7 +134,7 @@ class ParticleFilter(nn.Module):
         """The `ahead` frames after each sequence's last one, `interval` apart, or else `dt`."""
         if ahead < 1 or not (interval is None or interval > 0):
             raise ValueError("ahead and interval must be positive")
-        data = self._data(x, lengths, times, missing)
+        data = checked(self.model, x, lengths, times, missing)
         x, lengths, times, missing = extended(data, missing, ahead, interval or self.model.dt)
         whole = self.filter(x, lengths, times, missing, generator=generator)
         frames = lengths[..., None] + torch.arange(-ahead, 0, device=x.device)
@@ -136,17 +148,6 @@ class ParticleFilter(nn.Module):
     def _draw(self, generator: torch.Generator | None, guided: bool) -> Draw:
         return Draw(self.paths, generator, None, Resampling(self.threshold, guided))
 
-    def _data(self, x: Tensor, lengths: Lengths, times: Times, missing: Missing) -> Sequences:
-        if missing is not None:
-            sizes = zip(missing.shape[::-1], x.shape[::-1], strict=False)
-            if missing.ndim > x.ndim or any(own not in (1, size) for own, size in sizes):
-                raise ValueError(
-                    f"missing of shape {tuple(missing.shape)} does not broadcast to x; "
-                    "to mark whole frames, give it a last dimension of 1"
-                )
-            x = x.masked_fill(missing.to(x.device), 0)
-        return self.model.sequences(x, lengths, times)
-
     def _fusable(self, missing: Missing) -> DiffusionNetwork | None:
         """The kernels take the paper's drift, with every observed node known at every step."""
         whole = missing is None and self.max_step is None
@@ -157,7 +158,7 @@ class ParticleFilter(nn.Module):
     ) -> tuple[History, Timeline]:
         assert draw.resampling is not None
         refuse_tangents(self.model, x)
-        line = timeline_of(self._data(x, lengths, times, missing), missing, self.max_step)
+        line = timeline_of(checked(self.model, x, lengths, times, missing), missing, self.max_step)
         net = self._fusable(missing)
         if net is None or not net.hidden or not line.intervals.numel():
             points = [(s.states, s.log_weights, s.parents) for s in self._plain(line, draw)]

@@ -12,10 +12,10 @@ from torch import Tensor
 from diffnet.estimators.base import SeriesEstimator, is_table
 from diffnet.series.grid import Grid, Gridded
 from diffnet.series.kalman import kalman_filter, smooth
-from diffnet.series.memory import HIDDEN_LEAKS, MemoryNetwork
+from diffnet.series.memory import MemoryNetwork
 from seqbatch import interpolate, length_buckets, pad
 
-_MAX_ORDER, _MEMORY_NODES = 32, 96
+_MAX_ORDER, _MEMORY_NODES = 32, 56
 _SERIES_FOR_A_CLOCK = 8  # with fewer, what they share at their start may be chance
 _BATCH_NUMBERS = 1 << 23
 
@@ -32,7 +32,7 @@ class GenerativeEstimator(SeriesEstimator):
     missing. `times` has each series' timestamps, or one row of them for all.
 
     Args:
-        order: The hidden nodes that remember each feature. By default up to 32, and 96 in all.
+        order: The hidden nodes that remember each feature. By default from 3 to 32, for 56 in all.
         rounds: Of stochastic EM, if values are missing.
         random_state: A seed, as elsewhere in scikit-learn.
 
@@ -53,7 +53,7 @@ class GenerativeEstimator(SeriesEstimator):
         if not any(one.known.any(1).sum() > 1 for one in points):
             raise ValueError("no series has values in two frames: 1 sample cannot show a change")
         longest, width = max(len(one.x) for one in points), self.n_channels_
-        order = self.order or min(_MAX_ORDER, max(2, _MEMORY_NODES // width), longest)
+        order = self.order or min(_MAX_ORDER, max(3, _MEMORY_NODES // width), longest)
         with self._seeded():
             net = MemoryNetwork(width, int(order), clock=len(points) >= _SERIES_FOR_A_CLOCK)
             net.fit([one.x for one in points])
@@ -67,7 +67,7 @@ class GenerativeEstimator(SeriesEstimator):
                         rows, smooth(net, x, known, torch.randn_like(x)).draw, strict=True
                     )
                 ]
-                net.fit(whole + drawn, HIDDEN_LEAKS)
+                net.fit(whole + drawn)
         self.grid_, self.network_, self.dt_ = grid, net, float(grid.dt)
         return self
 

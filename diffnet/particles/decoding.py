@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from diffnet.particles.history import History, log_transitions, step_noise
+from diffnet.particles.history import History, log_transitions, step_noise, traced
 from diffnet.particles.timeline import Timeline
 from diffnet.process import Process
 
@@ -19,10 +19,7 @@ def best_particles(model: Process, history: History, line: Timeline) -> Tensor:
         best, choice = (log_transitions(model, history, line, t) + score[..., None, :]).max(-1)
         score = (best - best.amax(-1, keepdim=True)).where(live[..., t, None], score)
         choices.append(choice.where(live[..., t, None], own))
-    path = [score.argmax(-1, keepdim=True)]
-    for choice in reversed(choices):
-        path.append(choice.gather(-1, path[-1]))
-    return history.states.take_along_dim(torch.stack(path[::-1], -2)[..., None], -2).squeeze(-2)
+    return traced(history, score.argmax(-1), choices)
 
 
 def climb(model: Process, path: Tensor, line: Timeline) -> Tensor:

@@ -1,5 +1,6 @@
 """What a filter's particles say afterwards: filtered and smoothed states."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -31,6 +32,21 @@ def belief(states: Tensor, weights: Tensor) -> Belief:
     shift = (weights[..., None] * offsets).sum(-2, keepdim=True)
     variance = (weights[..., None] * (offsets - shift).square()).sum(-2)
     return Belief(states[..., 0, :] + shift[..., 0, :], variance.sqrt())
+
+
+def drawn_path(history: History, uniform: Tensor) -> Tensor:
+    """The ancestors of a last particle that `uniform` picks by weight: `(..., points, nodes)`."""
+    bounds = history.log_weights[..., -1, :].exp().cumsum(-1)
+    last = (bounds[..., :-1] < uniform[..., None]).sum(-1)
+    return traced(history, last, history.parents.unbind(-2))
+
+
+def traced(history: History, last: Tensor, parents: Sequence[Tensor]) -> Tensor:
+    """The states that lead to the `last` particles by these `parents`."""
+    path = [last[..., None]]
+    for step in reversed(parents):
+        path.append(step.gather(-1, path[-1]))
+    return history.states.take_along_dim(torch.stack(path[::-1], -2)[..., None], -2).squeeze(-2)
 
 
 def step_noise(

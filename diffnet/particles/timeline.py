@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from diffnet.process import Process
 from diffnet.steps import Sequences
 from seqbatch import frame_mask
 
@@ -47,6 +48,21 @@ class Timeline(NamedTuple):
         clock = pad(self.intervals.double().cumsum(-2), (0, 0, 1, 0)).expand_as(following)
         waits = (clock.gather(-2, following) - clock).to(self.x).where(found, torch.inf)
         return self.x.gather(-2, following), waits
+
+
+def checked(
+    model: Process, x: Tensor, lengths: Tensor | None, times: Tensor | None, missing: Tensor | None
+) -> Sequences:
+    """`Process.sequences`, with zeros where values are `missing`."""
+    if missing is not None:
+        sizes = zip(missing.shape[::-1], x.shape[::-1], strict=False)
+        if missing.ndim > x.ndim or any(own not in (1, size) for own, size in sizes):
+            raise ValueError(
+                f"missing of shape {tuple(missing.shape)} does not broadcast to x; "
+                "to mark whole frames, give it a last dimension of 1"
+            )
+        x = x.masked_fill(missing.to(x.device), 0)
+    return model.sequences(x, lengths, times)
 
 
 def steps_for(intervals: Tensor, max_step: float | None) -> Tensor:

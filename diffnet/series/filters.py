@@ -20,7 +20,7 @@ _MIXED = 9  # the most features in a mixture
 
 
 class RandomFilters(nn.Module):
-    """From series on even grids to `(series, WINDOWS, width)` shares, in 255ths. It runs on the CPU.
+    """From series on even grids to `(series, WINDOWS, width)` shares in 255ths, on the CPU.
 
     The 16 filters of a group share a dilation and a random mixture of features.
     A third of the filters sum to zero, and a third see differences. Half see a moving average as
@@ -49,7 +49,9 @@ class RandomFilters(nn.Module):
         typical = float(np.median([len(x) for x in series]))
         dilations = max(1, (typical - 1) / (_TAPS - 1)) ** torch.linspace(0, 1, groups)
         relative = torch.arange(groups) // 2 % 2
-        self.dilations.copy_(torch.stack([1 - relative, relative / typical], 1) * dilations[:, None])
+        self.dilations.copy_(
+            torch.stack([1 - relative, relative / typical], 1) * dilations[:, None]
+        )
 
         places = torch.rand(groups, LANES, 2, dtype=torch.float64).numpy()
         responses = _responses(*_packed(series), *self._arrays()[:3], places)
@@ -119,7 +121,7 @@ def _pool(
     first: int, stop: int, x: np.ndarray, ends: np.ndarray, mixtures: np.ndarray,
     dilations: np.ndarray, weights: np.ndarray, thresholds: np.ndarray, shares: np.ndarray,
 ) -> None:  # fmt: skip
-    """The windows are triangles that overlap by half, with peaks from the first frame to the last."""
+    """The windows are triangles that overlap by half, with peaks from end to end."""
     counts, totals = np.empty((WINDOWS, LANES), np.float32), np.empty(WINDOWS)
     for series in range(first, stop):
         frames = ends[series + 1] - ends[series]

@@ -53,7 +53,9 @@ def kalman_filter(
         precision = torch.cholesky_inverse(root) * seen
         gain = cross @ precision
         state, covariance = state + gain @ innovation, covariance - gain @ cross.mT
-        squares = (innovation * (precision @ innovation))[..., 0] + math.log(math.tau) * seen[..., 0]
+        squares = (innovation * (precision @ innovation))[..., 0] + math.log(math.tau) * seen[
+            ..., 0
+        ]
         log_prob = -(squares / 2 + root.diagonal(0, 1, 2).log()).sum(-1)
         mean, lower = net.step(state[..., 0], covariance)
         rows = state[:, n:].clone(), covariance[:, n:].clone()  # views would keep the whole

@@ -14,7 +14,7 @@ from diffnet.initial import FixedStart
 from diffnet.process import Process
 from diffnet.steps import Step, integrate
 
-HIDDEN_LEAKS = 4.0, 0.7, 0.2  # for each step: from a delay line to a memory five times as long
+_HIDDEN_LEAKS = 4.0, 0.7, 0.2  # for each step: from a delay line to a memory five times as long
 _UNITS = 96
 _FLOOR = 1e-8  # of variances, in standardised units
 _TYPICAL = -3.0, 0.0, -3.0, -3.0  # the hyperparameters' prior means; see `_prior_variances`
@@ -54,7 +54,9 @@ class MemoryNetwork(Process):
         self.links = nn.Buffer(links)
         index = torch.arange(hidden)
         self.lags = nn.Buffer(torch.cat([2.0 + index // chains, torch.ones(observed)]))
-        self.of_clock = nn.Buffer(torch.cat([index % chains == observed, torch.zeros(observed) > 0]))
+        self.of_clock = nn.Buffer(
+            torch.cat([index % chains == observed, torch.zeros(observed) > 0])
+        )
         # Each unit sees recent frames, some further back than others.
         inputs = torch.randn(_UNITS, nodes) * torch.rand(_UNITS, 1) ** (self.lags - 1)
         self.unit_weight = nn.Buffer(2 * nn.functional.normalize(inputs * ~self.of_clock))
@@ -86,7 +88,7 @@ class MemoryNetwork(Process):
         decay, gain = self._coefficients()
         return decay.diag()[: self.hidden] + gain[0] * self.hidden_leak * self.links
 
-    def fit(self, series: Sequence[Tensor], hidden_leaks: Sequence[float] = HIDDEN_LEAKS) -> None:
+    def fit(self, series: Sequence[Tensor]) -> None:
         """Bayesian ridge regression of each frame on the state before, for whole `series`.
 
         The observed nodes' leak is their autocorrelation's. The hidden leak and the priors are
@@ -97,7 +99,7 @@ class MemoryNetwork(Process):
         self.leak = -math.log(min(max(decay, 0.05), 0.999))
         own = self._integrated(self.leak)
         best = max(
-            (self._regress(series, after - own.decay * before, leak) for leak in hidden_leaks),
+            (self._regress(series, after - own.decay * before, leak) for leak in _HIDDEN_LEAKS),
             key=lambda fit: fit.log_evidence,
         )
         self.hidden_leak, self.covariance = best.hidden_leak, best.covariance

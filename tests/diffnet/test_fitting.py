@@ -169,3 +169,39 @@ def test_a_bank_that_learns_its_dispersion_ignores_units(scale, offset):
         scores.append(bank(data, lengths))
     jacobian = 3 * (lengths[:, None] - 1) * torch.tensor(scale).log()
     assert_close(scores[1] + jacobian, scores[0], rtol=0.01, atol=0.3)
+
+
+def test_em_recovers_a_network_with_a_third_of_the_values_missing():
+    truth = known_network(dispersion=0.7, hidden_dispersion=torch.eye(1))
+    x = truth.sample(250, 20).observed
+    missing = torch.rand_like(x) < 1 / 3
+    missing[:, 0] = False
+
+    def dispersion(x, **options):
+        net = known_network(learn_dispersion=True)
+        net.weight.data[1:] *= 0.5
+        fit_em(net, x, paths=10, prior=0.01, rounds=10, **options)
+        return net.dispersion.mean(), net.weight[1:, 0]
+
+    sigma, readout = dispersion(x.masked_fill(missing, torch.nan), missing=missing)
+    whole_sigma, whole_readout = dispersion(x)
+    assert_close(sigma, whole_sigma, rtol=0.05, atol=0)
+    assert_close(readout, whole_readout, rtol=0.1, atol=0)
+    assert dispersion(x.masked_fill(missing, 0))[0] > 1.2 * sigma  # the wrong variant: zeros
+
+
+@pytest.mark.parametrize("learn_initial", [False, True])
+def test_a_bank_fits_and_classifies_on_what_is_there(learn_initial):
+    x, labels, lengths = three_classes()
+    missing = torch.rand_like(x) < 1 / 3
+    missing[0, :, 1] = missing[1] = True
+    x = (1e3 * x + 1e4).masked_fill(missing, torch.nan)
+    bank = NetworkBank(3, 3, 2, paths=8, share_dispersion=True, learn_initial=learn_initial)
+    with pytest.raises(ValueError, match="nan in sequence 0"):
+        bank.fit(x, labels, lengths)
+    bank.fit(x[:90], labels[:90], lengths[:90], missing=missing[:90], rounds=4)
+    with torch.no_grad():
+        scores = bank(x[90:], lengths[90:], missing=missing[90:], generator=seeded())
+        alone = bank(x[-2:], lengths[-2:], missing=missing[-2:], generator=seeded())
+    assert (scores.argmax(1) == labels[90:]).float().mean() > 0.85
+    assert_close(alone, scores[-2:], atol=0.01, rtol=0)
