@@ -91,9 +91,13 @@ class Appearance(Features):
             by_frames[own.times.shape[1]].append(number)
         for frames, numbers in by_frames.items():
             size = max(1, _PICTURES_AT_ONCE.get(device.type, 256) // frames)
-            stacked = map(torch.cat, zip(*(views[number] for number in numbers), strict=True))
-            chunks = zip(*(part.to(device).split(size) for part in stacked), strict=True)
-            described = zip(*(self._described(_Views(*chunk)) for chunk in chunks), strict=True)
+            stacked = zip(*(views[number] for number in numbers), strict=True)
+            *shared, changes = (torch.cat(part).to(device) for part in stacked)
+            chunks = (
+                _Views._make([*(part[rows // count] for part in shared), changes[rows]])
+                for rows in torch.arange(len(changes), device=device).split(size)
+            )
+            described = zip(*map(self._described, chunks), strict=True)
             clips = (torch.cat(part).cpu().split(count) for part in described)
             for number, x, times, lengths in zip(numbers, *clips, strict=True):
                 measured[number] = ClipBatch(x.clone(), times, lengths, torch.arange(count))
@@ -109,6 +113,7 @@ class Appearance(Features):
         return batch
 
     def _views(self, segment: Segment) -> _Views:
+        """Its one row of pictures stands for all its views, until it is on the device."""
         assert segment.aspects is not None
         times = paced(segment.times)
         images, aspects = (
@@ -119,8 +124,7 @@ class Appearance(Features):
             seed = int(segment.digest[:15], 16)
         changes = torch.rand(1 + self.copies, 8, generator=torch.Generator().manual_seed(seed))
         changes[0] = 0.5
-        parts = (part.expand(len(changes), *part.shape) for part in (images, aspects, times))
-        return _Views._make([*parts, 2 * changes - 1])
+        return _Views(images[None], aspects[None], times[None], 2 * changes - 1)
 
     def _described(self, views: _Views) -> tuple[Tensor, Tensor, Tensor]:
         """The features, times and lengths of views, each trimmed and moved to frame 0."""

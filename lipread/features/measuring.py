@@ -17,7 +17,7 @@ from lipread.features.batches import ClipBatch
 from lipread.segments import Segment, Span
 
 _CHUNK = 16  # clips that a worker reads at a time
-_AT_ONCE = 256  # clips that a GPU measures together
+_AT_ONCE = 1 << 26  # numbers in the segments that a GPU measures together
 
 
 class Take(NamedTuple):
@@ -50,17 +50,19 @@ def measured(
         generator=torch.Generator(),  # or it would draw from the global one
     )
     waiting: list[tuple[Clip, Segment, list[Span]]] = []
+    held = 0
     results = (result for chunk in chunks for result in pickle.loads(chunk))
     for number, (clip, result) in enumerate(zip(clips, results, strict=True), start=1):
         if isinstance(result, Take | str):
             yield clip, result
         else:
             waiting.append((clip, *result))
-        if len(waiting) == _AT_ONCE or number == len(clips):
+            held += result[0].x.numel()
+        if held >= _AT_ONCE or number == len(clips):
             batches = features.measure_all([segment for _, segment, _ in waiting], device)
             for (own, segment, spans), batch in zip(waiting, batches, strict=True):
                 yield own, Take(batch, segment.signature, segment.bounds, spans)
-            waiting = []
+            waiting, held = [], 0
 
 
 def _read(features: Features, measure: bool, clips: list[Clip]) -> bytes:
