@@ -124,7 +124,8 @@ class Discriminant(nn.Module):
                 return
             segments = (batch.shares * _SEGMENTS).long().clamp(max=_SEGMENTS - 1)
             members = (batch.targets(words)[:, None] * _SEGMENTS + segments)[batch.mask]
-            rows = self._with_deltas(batch)[batch.mask]
+            components = self.components(batch)
+            rows = torch.cat([components.x, _deltas(components)], -1)[batch.mask]
             scatter.add(rows)
             sums.index_put_((members,), rows.double(), accumulate=True)
             counts += members.bincount(minlength=classes)
@@ -142,20 +143,23 @@ class Discriminant(nn.Module):
         self.projection.mean, self.projection.matrix = scatter.mean(), whitening @ directions
 
     def forward(self, batch: ClipBatch) -> ClipBatch:
-        x = self.projection(self._with_deltas(batch))
-        return replace(
-            batch, x=normalize(x, dim=-1) * x.shape[-1] ** 0.5 if self.unit_length else x
-        )
+        """Deltas are linear, so both projections can come first, as one narrow product."""
+        halves = [self.principal.matrix @ half for half in self.projection.matrix.chunk(2)]
+        both = (batch.x - self.principal.mean.to(batch.x)) @ torch.cat(halves, 1).to(batch.x)
+        statics, moving = both.float().chunk(2, -1)
+        centre = (self.projection.mean @ self.projection.matrix).float()
+        x = statics + _deltas(replace(batch, x=moving)) - centre
+        x = normalize(x, dim=-1) * x.shape[-1] ** 0.5 if self.unit_length else x
+        return replace(batch, x=x)
 
     def components(self, batch: ClipBatch) -> ClipBatch:
         """The principal components alone, which know no labels."""
         return replace(batch, x=self.principal(batch.x))
 
-    def _with_deltas(self, batch: ClipBatch) -> Tensor:
-        """Deltas span a fixed time, so they mean the same at any frame rate."""
-        batch = self.components(batch)
-        deltas = batch.at(batch.times + _DELTA_SECONDS) - batch.at(batch.times - _DELTA_SECONDS)
-        return torch.cat([batch.x, deltas], -1)
+
+def _deltas(batch: ClipBatch) -> Tensor:
+    """They span a fixed time, so they mean the same at any frame rate."""
+    return batch.at(batch.times + _DELTA_SECONDS) - batch.at(batch.times - _DELTA_SECONDS)
 
 
 def with_left_deltas(x: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Features, a recogniser and a verifier together: all that one fold learns."""
 
+import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -168,14 +169,19 @@ class Pipeline(nn.Module):
         verifier.fit(map(features.embed, self._measured(clips, cache)), signatures, self.words)
         self.facts["timing"] = Timing.fit((t.batch.labels[0], t.spans) for t in takes)._asdict()
         sample = _dealt(clips, None)[:_LEAD_CLIPS]
-        if weight := features.template_weight:
-            self.facts["template_scale"] = weight * self._lead(sample, cache)
-        self.facts["lead"] = self._lead(sample, cache)
+        own, scores = [*cache.takes(features, sample)], []
+        for batch in self._measured(sample, cache):
+            scores += self.recogniser.read(features(batch))
+        self.facts["template_scale"] = features.template_weight * _lead(sample, scores)
+        (whole,) = merged((take.batch for take in own), sys.maxsize)
+        readings = self.verified(scores, whole.to(self.device), [take.signature for take in own])
+        self.facts["lead"] = _lead(sample, [reading.scores for reading in readings])
 
-    def _lead(self, clips: list[Clip], cache: FeatureCache) -> float:
-        scored = zip(clips, self(clips, cache), strict=True)
-        lead = fmean(scores[clip.label] - fmean(scores.values()) for clip, scores in scored)
-        return abs(lead) or 1.0  # a lone word has none
+
+def _lead(clips: list[Clip], scores: list[Scores]) -> float:
+    pairs = zip(clips, scores, strict=True)
+    lead = fmean(own[clip.label] - fmean(own.values()) for clip, own in pairs)
+    return abs(lead) or 1.0  # a lone word has none
 
 
 def _dealt(clips: Sequence[Clip], group: Group) -> list[Clip]:

@@ -48,6 +48,8 @@ class StagewiseVariance(nn.Module):
 
     def _shares(self, progress: Tensor, blur: float) -> Tensor:
         """How much each frame belongs to each stage, `(batch, frames, stages)`."""
-        stages = torch.arange(len(self.variances), device=progress.device)
-        distances = (progress[..., None] * len(stages) - 0.5 - stages) / blur
-        return distances.square().clamp(max=60).div(-2).softmax(-1).to(self.variances)
+        count = len(self.variances)
+        places = progress.to(self.variances) * count - 0.5
+        # With the stages first, the softmax runs along long rows, which is several times faster.
+        distances = (places - torch.arange(count, device=places.device)[:, None, None]) / blur
+        return distances.square_().clamp_(max=60).div_(-2).softmax(0).movedim(0, -1)
