@@ -153,6 +153,16 @@ def _joined(batches: list[ClipBatch]) -> ClipBatch:
     )
 
 
+def kept(batches: Iterable[ClipBatch], most_bytes: int) -> Iterable[ClipBatch]:
+    """Batches that can be passed over again: as a list if they fit, and otherwise as they are."""
+    held = []
+    for batch in batches:
+        if (most_bytes := most_bytes - batch.x.nbytes) < 0:
+            return batches
+        held.append(batch)
+    return held
+
+
 def spooled(batches: Iterable[ClipBatch], file: IO[bytes]) -> Reiterable[ClipBatch]:
     """Batches that are costly to make, made once and kept in a file."""
     index = []

@@ -39,6 +39,7 @@ class Listener:
         self.model, self.strictness, self.clip = model, strictness, clip
         self.segmenter = model.features.source.segmenter(clip)
         self.parser = Parser(model.timing, self._hypotheses)
+        self.given: dict[tuple[float, float], Hypotheses] = {}  # for speech that was read already
 
     @property
     def speaking(self) -> bool:
@@ -70,6 +71,8 @@ class Listener:
         return [h.word(self.strictness) for h in self.parser.push(spans, now, self.speaking)]
 
     def _hypotheses(self, start: float, end: float) -> Hypotheses:
+        if (start, end) in self.given:
+            return self.given[start, end]
         segment = replace(
             self.segmenter.cut(start, end), digest=self.clip.digest if self.clip else ""
         )

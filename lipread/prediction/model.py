@@ -79,8 +79,11 @@ class Model:
         readings = zip(*(p.readings(clips, cache, adapt) for p in self.pipelines), strict=True)
         results = []
         for clip, take, own in zip(clips, cache.takes(self.features, clips), readings, strict=True):
-            if (found := parse_whole(self.timing, take.spans, self.hypotheses(take, own))) is None:
-                words = [*Listener(self, STRICTNESS, clip).read()]
+            whole = self.hypotheses(take, own)
+            if (found := parse_whole(self.timing, take.spans, whole)) is None:
+                listener = Listener(self, STRICTNESS, clip)
+                listener.given[take.spans[0].start, take.spans[-1].end] = whole
+                words = [*listener.read()]
             else:
                 words = [word.word(STRICTNESS) for word in found]
             results.append(Result(self._margins(own), Answer.of(str(clip.path), words)))

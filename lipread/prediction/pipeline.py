@@ -17,7 +17,7 @@ from lipread.common.ranks import rank_in, share
 from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.features import ClipBatch, FeatureCache, Features, Take, build_features
-from lipread.features.batches import merged, spooled
+from lipread.features.batches import kept, merged, spooled
 from lipread.prediction.adaptation import Adapter
 from lipread.prediction.parsing import Timing
 from lipread.prediction.verifier import Verifier, exemplars_of
@@ -32,6 +32,7 @@ from lipread.recognisers import (
 from seqbatch import Reiterable
 from seqbatch.ranks import Group
 
+_KEPT_BYTES = {"cpu": 1 << 25, "cuda": 1 << 30}  # of measurements that stay there between passes
 _LEAD_CLIPS = 30
 
 
@@ -91,7 +92,8 @@ class Pipeline(nn.Module):
         with seeded(seed + 1, device):
             features = build_features(settings["features"]).to(device)
         with tempfile.TemporaryFile(dir=cache.scratch()) as file:
-            measured = Reiterable(lambda: (b.to(device) for b in cache.batches(features, ordered)))
+            read = Reiterable(lambda: (b.to(device) for b in cache.batches(features, ordered)))
+            measured = kept(read, _KEPT_BYTES.get(device.type, 0))
             with drawing(features, seed + 3):
                 features.fit(measured, words, group)
                 sample = next(cache.batches(features, clips[:1])).to(device)
