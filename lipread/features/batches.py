@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, compress
-from typing import IO
+from typing import IO, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -12,7 +12,16 @@ from torch import Tensor
 from seqbatch import Reiterable, frame_mask, interpolate
 
 BATCH_NUMBERS = 1 << 22  # about how many features a batch holds
+_KEPT, _KEPT_ON_GPU = 1 << 25, 1 << 30  # bytes
 _TENSORS = "x", "times", "lengths", "views"
+
+
+class _Sequences(Protocol):
+    @property
+    def x(self) -> Tensor: ...
+
+
+Batch = TypeVar("Batch", bound=_Sequences)
 
 
 @dataclass(frozen=True)
@@ -153,11 +162,12 @@ def _joined(batches: list[ClipBatch]) -> ClipBatch:
     )
 
 
-def kept(batches: Iterable[ClipBatch], most_bytes: int) -> Iterable[ClipBatch]:
-    """Batches that can be passed over again: as a list if they fit, and otherwise as they are."""
-    held = []
+def kept(batches: Iterable[Batch]) -> Iterable[Batch]:
+    """Batches that are made anew in each pass: as a list instead, if they take little memory."""
+    held, size = [], 0
     for batch in batches:
-        if (most_bytes := most_bytes - batch.x.nbytes) < 0:
+        size += batch.x.nbytes
+        if size > (_KEPT_ON_GPU if batch.x.is_cuda else _KEPT):
             return batches
         held.append(batch)
     return held

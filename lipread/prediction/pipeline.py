@@ -32,7 +32,6 @@ from lipread.recognisers import (
 from seqbatch import Reiterable
 from seqbatch.ranks import Group
 
-_KEPT_BYTES = {"cpu": 1 << 25, "cuda": 1 << 30}  # of measurements that stay there between passes
 _LEAD_CLIPS = 30
 
 
@@ -93,12 +92,12 @@ class Pipeline(nn.Module):
             features = build_features(settings["features"]).to(device)
         with tempfile.TemporaryFile(dir=cache.scratch()) as file:
             read = Reiterable(lambda: (b.to(device) for b in cache.batches(features, ordered)))
-            measured = kept(read, _KEPT_BYTES.get(device.type, 0))
+            measured = kept(read)
             with drawing(features, seed + 3):
                 features.fit(measured, words, group)
                 sample = next(cache.batches(features, clips[:1])).to(device)
                 width = features(sample).x.shape[2]
-                batches = spooled(merged(map(features, measured)), file)
+                batches = kept(spooled(merged(map(features, measured)), file))
             with seeded(seed + 5, device):
                 recogniser = build_recogniser(settings["model"], width, words).to(device)
             with drawing(recogniser, seed + 7):

@@ -8,8 +8,9 @@ from torch import Tensor
 
 import diffnet
 from lipread.common.settings import at_least
-from lipread.features.batches import ClipBatch
+from lipread.features.batches import ClipBatch, kept
 from lipread.recognisers.base import WordRecogniser
+from seqbatch import Reiterable
 from seqbatch.ranks import Group, summed
 
 
@@ -41,8 +42,8 @@ class PaperNetworks(WordRecogniser):
     ) -> list[float]:
         _, frames = size_of(batches, group)
         networks, paths, curve = self.bank.networks, self.bank.paths, []
+        dealt = kept(Reiterable(lambda: chain.from_iterable(map(self.dealt, batches))))
         for _ in range(self.rounds):
-            dealt = chain.from_iterable(map(self.dealt, batches))
             objective = diffnet.em_round(networks, dealt, paths, self.prior, generator, group=group)
             curve.append(float(objective.sum()) / frames)
         return curve
