@@ -11,7 +11,9 @@ from support.videos import write_video
 
 import lipread
 from lipread.common.storage import read_tensors, write_tensors
+from lipread.corpora import Clip
 from lipread.synthetic import render_clip
+from lipread.testing import check_features, check_recogniser
 
 OWN = "gru", "dct", "named"
 DRAWING = """
@@ -60,6 +62,13 @@ def allow(folder):
 
 def test_the_docs_show_the_example():
     assert (ROOT / "examples/own/gru.py").read_text() in (ROOT / "docs/extending.md").read_text()
+
+
+def test_the_examples_keep_the_contracts(folder, monkeypatch):
+    monkeypatch.syspath_prepend(folder / "own")
+    check_recogniser({"_target_": "gru.GRU", "size": 8, "steps": 40})
+    clips = [Clip(folder / f"clips/s0_{word}_0.mp4", "s0", word) for word in ("one", "two")]
+    check_features({"_target_": "dct.DCT", "order": 3, "dimensions": 2, "region": "whole"}, clips)
 
 
 def test_it_gets_folds_reports_and_predict(folder):
