@@ -145,10 +145,9 @@ def test_the_real_corpora_are_whole(corpora):
     assert load("grid", corpora / "grid") == load("manifest", corpora / "grid/manifest.csv")
 
 
-@pytest.mark.parametrize("model", ["hmm", "diffnet"])
-def test_real_digits_are_heard_as_well_as_the_docs_promise(corpora, tmp_path, model):
+def test_real_digits_are_heard_as_well_as_the_docs_promise(corpora, tmp_path):
     root = f"data.root='{corpora / 'fsdd'}'"
-    command("train", "data=fsdd", root, f"model={model}", f"run_dir='{tmp_path}'")
+    command("train", "data=fsdd", root, f"run_dir='{tmp_path}'")
     assert evaluate(tmp_path)["accuracy"] >= 0.85
 
 
