@@ -4,10 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from unicodedata import normalize
 
 import numpy as np
 
-from lipread.common.terminal import shown
+from lipread.common.terminal import note, shown
 from lipread.corpora.clip import Clip
 from lipread.errors import InputError
 from lipread.media.fingerprints import fingerprints
@@ -29,6 +30,8 @@ def checked(clips: list[Clip]) -> list[Clip]:
     if others := [clip.path for clip in clips if clip.kind != usual.kind]:
         raise InputError(f"{usual.path} and {listed(others)} are different kinds of clip")
     _refuse_copies([clip for clip in clips if clip.fingerprint])
+    _note_misspellings("speaker", {clip.speaker for clip in clips})
+    _note_misspellings("label", {clip.label for clip in clips})
     return clips
 
 
@@ -45,6 +48,14 @@ def _fingerprinted(clip: Clip) -> Clip:
     if clip.sound:
         sound = fingerprints([clip.sound])[1] or clip.sound_digest
     return replace(clip, fingerprint=f"{pictures}+{sound}")
+
+
+def _note_misspellings(field: str, names: set[str]) -> None:
+    """They are kept apart, for a corpus of letters may mean `a` and `A`."""
+    first: dict[str, str] = {}
+    for name in sorted(names):
+        if (twin := first.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)) != name:
+            note(f"{twin!r} and {name!r} count as two {field}s; spell them alike if they are one")
 
 
 def _refuse_copies(clips: list[Clip]) -> None:

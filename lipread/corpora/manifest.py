@@ -33,7 +33,7 @@ def _records(file: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
     """The line number and the cells, by column, of each row below the header."""
     for delimiter in ",;\t|":
         rows = csv.reader(io.StringIO(text + "\n\n"), delimiter=delimiter, skipinitialspace=True)
-        headers = ([cell.strip().lower() for cell in row] for row in islice(rows, _TITLE_ROWS))
+        headers = ([*map(_column, row)] for row in islice(rows, _TITLE_ROWS))
         if header := next((cells for cells in headers if set(_REQUIRED) <= set(cells)), None):
             break
     else:
@@ -50,10 +50,14 @@ def _records(file: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
                 f"{file}, line {line}: more cells than the header has; "
                 f"put quotes around text that holds {delimiter!r}"
             )
-        if any(cells) and [cell.lower() for cell in cells] != header:
+        if any(cells) and [*map(_column, cells)] != header:
             yield line, dict(zip_longest(header, cells[: len(header)], fillvalue=""))
     if row:  # it has swallowed the empty line at the end, and so every row below it
         raise InputError(f"{file}, line {line}: a quote is opened and never closed")
+
+
+def _column(title: str) -> str:
+    return re.sub(r"^sound[ -]?path$", "sound_path", title.strip().lower())
 
 
 def _clip(file: Path, line: int, cells: dict[str, str]) -> Clip:

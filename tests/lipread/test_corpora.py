@@ -91,6 +91,17 @@ def test_a_curled_apostrophe_makes_no_new_word(manifest):
     assert clips[0].label == clips[1].label == "don't"
 
 
+def test_labels_that_differ_only_in_case_stay_apart_and_are_pointed_out(manifest, capsys):
+    assert len({clip.label for clip in manifest(CLEAN.replace("NA", "No"))}) == 4
+    assert "'No' and 'no' count as two labels" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("title", ["Sound Path", "SoundPath", "sound-path"])
+def test_the_sound_column_is_found_however_it_is_titled(manifest, title):
+    (clip,) = manifest(f"path,label,{title}\nsub/0.npy,no,sub/1.npy\n")
+    assert clip.sound.name == "1.npy"
+
+
 def test_another_encoding_is_refused_by_name(manifest):
     with pytest.raises(InputError, match="save it as CSV UTF-8"):
         manifest(CLEAN, "cp1252")
