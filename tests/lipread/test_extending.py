@@ -66,7 +66,7 @@ def test_the_docs_show_the_example():
 
 def test_the_examples_keep_the_contracts(folder, monkeypatch):
     monkeypatch.syspath_prepend(folder / "own")
-    check_recogniser({"_target_": "gru.GRU", "size": 8, "steps": 40})
+    check_recogniser({"_target_": "gru.GRU", "size": 32, "steps": 100})
     clips = [Clip(folder / f"clips/s0_{word}_0.mp4", "s0", word) for word in ("one", "two")]
     check_features({"_target_": "dct.DCT", "order": 3, "dimensions": 2, "region": "whole"}, clips)
 
