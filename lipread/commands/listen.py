@@ -58,6 +58,7 @@ def _stream(source: str, live: bool) -> "Iterator[Frame] | None":
 
 
 def _words(listener: "Listener", frames: "Iterator[Frame]") -> Iterator[Word]:
+    listener.warm_up()
     start = None
     for time, image in frames:
         start = time if start is None else start

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
 
@@ -53,7 +54,18 @@ class Listener:
     def push(self, time: float, image: ArrayLike) -> list[Word]:
         """Take one frame, with its time in seconds, and give the words that it settles."""
         spans = self.segmenter.push(Frame(float(time), np.asarray(image)))
-        return self._words(spans, self.segmenter.now)
+        words, ending = self._words(spans, self.segmenter.now), self.segmenter.ending
+        if ending:  # read during the pause, so that the answer is ready when it ends
+            self.given = {ending[:2]: self._hypotheses(*ending[:2])}
+        return words
+
+    def warm_up(self) -> None:
+        """Load the kernels now, which the first word would otherwise wait a second for."""
+        idle, blank = Listener(self.model, self.strictness), np.zeros((120, 160), np.uint8)
+        for frame in range(15):
+            idle.push(frame / 25, blank)
+        with suppress(InputError):  # some features can make nothing of a blank picture
+            idle._hypotheses(*idle.segmenter.finish()[0][:2])
 
     def finish(self) -> list[Word]:
         """The words that were still open when the frames ended."""

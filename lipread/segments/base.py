@@ -46,6 +46,7 @@ class Segmenter(ABC):
 
     now = 0.0  # the time up to which it has listened
     speaking = False  # whether speech has begun whose spans it has not given yet
+    ending: Span | None = None  # that speech, once it can be cut as it will be if the pause lasts
 
     @abstractmethod
     def push(self, piece: Any) -> list[Span]:

@@ -47,7 +47,9 @@ class MouthSegmenter(PauseSegmenter):
         if not self.pushed < piece.time < math.inf:
             raise InputError(f"a frame's time, {piece.time}, must be later than the last one's")
         self.pushed = piece.time
-        return self._keep(self.stream.push(piece))
+        mouths = self.stream.push(piece)
+        # An answer is about to fall due, so no frame waits for the rest of its block.
+        return self._keep(mouths + self.stream.finish() if self.ending else mouths)
 
     def finish(self) -> list[Span]:
         return self._keep(self.stream.finish()) + super().finish()

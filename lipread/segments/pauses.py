@@ -101,14 +101,17 @@ class PauseSegmenter(Segmenter):
         stirs = [Span(time, time, level / high) for time, level in above]
         spans = map(joined, _runs(stirs, _GAP))
         spans_or_onset = [s for s in spans if s.end - s.start > _BLIP or now - s.end < _GAP]
-        ended, brief = [], min(_BRIEF, (self.now - self.origin) / 2)
+        ended, brief, self.ending = [], min(_BRIEF, (self.now - self.origin) / 2), None
         for run in _runs(spans_or_onset, self.pauses.pause):
             whole = joined(run)
             self.speaking = now - whole.end < self.pauses.pause and now - whole.start < _ENDLESS
+            is_speech = whole.peak > 1 and whole.end - whole.start >= brief
             if self.speaking:
+                if is_speech and self.now - whole.end >= self.pauses.edges[1]:
+                    self.ending = whole
                 break
             self.decided = whole.end
-            if whole.peak > 1 and whole.end - whole.start >= brief:
+            if is_speech:
                 ended += run if self.pauses.parted else [whole]
         else:
             # The newest levels may yet change: a word's onset looks like a cut at first.
