@@ -150,7 +150,7 @@ class MouthSource(Source):
         try:
             yield from super().feed(segmenter, clip)
         except InputError as error:  # the stream does not know the file's name
-            named = str(error).startswith(str(clip.path.parent))
+            named = str(error).startswith((str(clip.path), str(clip.path.parent)))
             raise error if named else InputError(f"{clip.path}: {error}") from None
         if not segmenter.seen:
             if not (self.optional and clip.label):
