@@ -68,8 +68,7 @@ class Server:
         return socket
 
     async def _converse(self, socket: web.WebSocketResponse) -> None:
-        loop = asyncio.get_running_loop()
-        session = await loop.run_in_executor(self.thread, Session, self.trainer)
+        loop, session = asyncio.get_running_loop(), Session(self.trainer)
         shown = None
         while True:
             if shown is not (library := self.trainer.library):

@@ -19,6 +19,7 @@ Message = dict[str, Any]  # page/server.js gives each kind's fields
 
 TAKES_AT_ONCE = 5  # then recording stops, so that it never goes on unnoticed
 _LEAD_IN = 0.5  # seconds of a take before the lips move
+_NEXT_TAKE = 3.0  # seconds for which fitting waits, since it could cost that take its frames
 _WORTH_ASKING = 0.1  # the least chance that some known phrase was meant
 _CORRECTABLE = 3  # the latest answers, for a tap may cross a newer answer on its way
 
@@ -40,7 +41,6 @@ class Session:
         self.count = 0  # of its takes so far
         self.since = self.last_end = -math.inf  # when recording began, and the last word ended
         self.answers: dict[int, _Answer] = {}
-        trainer.update()  # for takes that were added by hand
 
     def handle(self, text: str) -> list[Message]:
         """The replies to one message. What goes wrong is told, and the session goes on."""
@@ -73,6 +73,8 @@ class Session:
             case {"type": "rename", "phrase": str(phrase), "to": str(text)}:
                 self.takes.rename(phrase, text)
                 replies.append(self._switch(self.strictness, None))
+            case {"type": "refresh"}:
+                pass  # takes may have been added by hand
             case {"type": "erase"}:
                 self.takes.erase()
             case _:
@@ -114,10 +116,10 @@ class Session:
         if end - start > MAX_SECONDS - 2 * _LEAD_IN:
             raise InputError("That was too long for one take. Rest your lips after each.")
         self.takes.add(phrase, video_of(self._cut(start, end)))
-        self.trainer.update()
         self.count += 1
         if self.count == TAKES_AT_ONCE:
             self.phrase = None
+        self.trainer.update(delay=_NEXT_TAKE if self.phrase else 0)
         return self._progress()
 
     def _answer(self, word: Word, strictness: float) -> Message:

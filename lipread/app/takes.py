@@ -32,6 +32,8 @@ class Takes:
         for clip in self.kept().values():
             if clip.kind != "pictures" or clip.path.parent.parent != folder:
                 raise InputError(f"{clip.path}: each take must be a video at <phrase>/<take>")
+        for draft in folder.glob(f"**/.{'?' * 32}.part"):  # of a write that was killed
+            draft.unlink()
 
     def kept(self) -> dict[str, Clip]:
         """By their ids, which stay the same when they are deleted and brought back."""

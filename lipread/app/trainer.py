@@ -61,8 +61,8 @@ class Trainer:
         self.cancelled.set()
         self.thread.shutdown(cancel_futures=True)
 
-    def update(self) -> None:
-        """Call it when the takes have changed. It abandons any earlier update, and returns."""
+    def update(self, delay: float = 0) -> None:
+        """Abandon any earlier update, and start one. It fits only after `delay` seconds."""
         kept, deleted = self.takes.kept(), self.takes.deleted()
         with self.lock:
             self.cancelled.set()
@@ -72,18 +72,21 @@ class Trainer:
                 "deleted": _phrases(deleted, {}),
                 "state": "learning",
                 "ready": self.model is not None,
-                **{"problem": None, "expected": None, "alike": []},
+                "problem": None,
+                "expected": None,
+                "alike": [],
             }
-        self.work = self.thread.submit(self._run, kept, cancelled)
+        self.work = self.thread.submit(self._run, kept, delay, cancelled)
 
-    def _run(self, kept: dict[str, Clip], cancelled: Event) -> None:
+    def _run(self, kept: dict[str, Clip], delay: float, cancelled: Event) -> None:
         self.cache.cancelled = cancelled
         try:
-            self._learn(kept)
+            if not cancelled.is_set():
+                self._learn(kept, delay)
         except Exception as error:  # the last model goes on listening
             self._show(state="done", problem=one_line(error))
 
-    def _learn(self, kept: dict[str, Clip]) -> None:
+    def _learn(self, kept: dict[str, Clip], delay: float) -> None:
         clips = {
             take: _identified(clip, clip.path.stat().st_ctime_ns) for take, clip in kept.items()
         }
@@ -95,6 +98,7 @@ class Trainer:
             self.model = None
             self.path.unlink(missing_ok=True)
             return self._show(state="done", ready=False, phrases=_phrases(kept, notes))
+        self.cache.cancelled.wait(delay)
         model = fit_model(settings, [*usable.values()], self.cache)
         write_model(self.path, model)
         self.model = model

@@ -116,7 +116,7 @@ def test_a_full_disk_is_told_and_leaves_a_model(trainer, monkeypatch):
 
     monkeypatch.setattr("os.fsync", full)
     tab = Tab(trainer)
-    tab.send("record", phrase="four")
+    tab.send("refresh"), tab.send("record", phrase="four")
     stopped, problem = tab.mouth("four", "four")
     assert stopped["phrase"] is None
     assert "No space" in problem["text"]

@@ -66,6 +66,17 @@ def test_a_take_never_replaces_its_namesake(tmp_path):
     assert contents(takes.kept()) == [("yes", b"new"), ("yes", b"old")]
 
 
+def test_a_take_that_was_killed_while_being_written_leaves_no_video(tmp_path, monkeypatch):
+    Takes(tmp_path).add("yes", b"1")
+    with monkeypatch.context() as kill:  # neither the rename nor the tidying happens
+        kill.setattr("pathlib.Path.replace", lambda *_: None)
+        kill.setattr("pathlib.Path.unlink", lambda *_, **__: None)
+        Takes(tmp_path).add("yes", b"2")
+    assert len(list(tmp_path.glob("yes/*"))) == 2
+    assert contents(Takes(tmp_path).kept()) == [("yes", b"1")]
+    assert len(list(tmp_path.glob("yes/*"))) == 1
+
+
 @pytest.mark.parametrize("file", ["run.json", "ann/yes/1.mp4", "yes/1.wav"])
 def test_a_folder_that_holds_something_else_is_refused(tmp_path, file):
     (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)

@@ -5,13 +5,13 @@ import { get } from "./dom.js";
 import { on, send, waiting } from "./server.js";
 
 const LONGER_SIDE = 640;
-const MOST_WAITING = 8; // frames; past this they are dropped, so that answers never lag
+const MOST_WAITING = 15; // frames; past this they are dropped, so that answers never lag
 const STEADY = 600; // milliseconds for which a hint must hold, so that it does not flicker
 const HINTS = {
   good: "I can see your lips",
-  absent: "No face in view. Face the camera",
-  far: "Too far away. Come closer",
-  dark: "Too dark. Put more light on your face",
+  absent: "No face in view",
+  far: "Too far. Come closer",
+  dark: "Too dark. Add some light",
 };
 /** @type {Record<string, [string, string]>} */
 const TROUBLES = {
@@ -27,6 +27,12 @@ const canvas = document.createElement("canvas");
 let wanted = false;
 let latest = { hint: "", since: 0 };
 
+/** @param {MediaStream | null} stream */
+function use(stream) {
+  if (video.srcObject instanceof MediaStream) video.srcObject.getTracks().forEach((t) => t.stop());
+  video.srcObject = stream;
+}
+
 export async function startCamera() {
   wanted = true;
   get("camera-trouble").hidden = true;
@@ -36,9 +42,8 @@ export async function startCamera() {
     const ideal = { width: 640, height: 480, frameRate: 30, facingMode: "user" };
     const stream = await navigator.mediaDevices.getUserMedia({ video: ideal });
     stream.getVideoTracks()[0].onended = () => showTrouble("ended");
-    video.srcObject = stream;
-    if (wanted) await video.play();
-    else stopCamera();
+    use(stream);
+    if (!wanted) use(null); // it was paused while the camera started
   } catch (error) {
     if (wanted) showTrouble(/** @type {Error} */ (error).name);
   }
@@ -46,8 +51,7 @@ export async function startCamera() {
 
 export function stopCamera() {
   wanted = false;
-  if (video.srcObject instanceof MediaStream) video.srcObject.getTracks().forEach((t) => t.stop());
-  video.srcObject = null;
+  use(null);
   get("outline", SVGPathElement).removeAttribute("d");
   get("view").classList.remove("speaking", "poor");
   get("hint").textContent = "The camera is off";

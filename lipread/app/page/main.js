@@ -44,6 +44,7 @@ on("library", ({ phrases }) => {
   started = true;
   notice.close();
   setMode(phrases.length > 1);
+  send("refresh", {});
   startCamera();
 });
 on("problem", ({ text }) => toast(text));

@@ -24,7 +24,7 @@
  * @typedef {{frame: {time: number, jpeg: string}, talk: {strictness: number}, teach: {},
  *   record: {phrase: string}, correct: {answer: number, phrase: string},
  *   delete: {takes: string[]}, restore: {takes: string[]}, rename: {phrase: string, to: string},
- *   erase: {}}} Outgoing
+ *   erase: {}, refresh: {}}} Outgoing
  */
 
 const ELSEWHERE = 4001;

@@ -35,6 +35,7 @@ function correct(phrase) {
   if (!answer) return;
   send("correct", { answer: answer.id, phrase });
   answer = { ...answer, phrase, choices: [] };
+  speechSynthesis.cancel(); // the wrong phrase may still be sounding
   speak(phrase);
   show();
 }
