@@ -3,17 +3,19 @@
 import re
 import shutil
 import subprocess
+import sys
 from contextlib import contextmanager
 
 import cv2
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support.camera import LIPREAD, RATE, filmed
+from support.camera import RATE, filmed
 
 import lipread
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
+LIPREAD = sys.executable, "-c", "from lipread.cli import main; main()"
 PATIENCE = 120_000  # milliseconds; the video loops, so a slow machine only takes longer
 WATER, THANKS = "Water, please?", "<b>شكرا</b>"
 

@@ -1,37 +1,47 @@
 """`lipread listen`, from files, pipes and cameras."""
 
 import json
-import subprocess
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
 from itertools import count
 from threading import Event
 
 import pytest
-from support.camera import LIPREAD, RATE, filmed, video_saying
+from support.camera import RATE, filmed, video_saying
 from support.runs import command, refusal
 from support.videos import write_video
 
+import lipread
 from lipread.app.takes import Takes
-from lipread.app.trainer import Trainer
 from lipread.cli import main
 from lipread.errors import InputError
 from lipread.media import Frame
 from lipread.media.live import freshest
+from lipread.segments import WORDS
 
 SAID = "three", None, "one", "three"
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
+    """The app's takes are a corpus like any other."""
     takes = Takes(tmp_path_factory.mktemp("takes"))
     for word in "one", "three":
         for take in 0, 1:
             takes.add(word, video_saying(word, take=take))
-    with Trainer(takes) as trainer:
-        trainer.work.result()
-    return takes.folder
+    run = tmp_path_factory.mktemp("run")
+    command(
+        "train", "data=folders", f"data.root='{takes.folder}'", "protocol=all", f"run_dir='{run}'"
+    )
+    return run
 
 
-def test_a_file_and_an_open_pipe_give_the_words_of_predict(run, tmp_path):
+def pipe():
+    return [*map(os.fdopen, os.pipe(), "rw")]
+
+
+def test_a_file_and_an_open_pipe_give_the_words_of_predict(run, tmp_path, monkeypatch):
     frames = filmed(*SAID, take=5)
     times = [3 + number / RATE for number in range(len(frames))]
     video = write_video(tmp_path / "talk.nut", frames, times, codec="rawvideo")
@@ -40,16 +50,29 @@ def test_a_file_and_an_open_pipe_give_the_words_of_predict(run, tmp_path):
     heard = command("listen", run, video, "--json").splitlines()
     assert [*map(json.loads, heard)] == predicted["words"]
 
-    arguments = *LIPREAD, "listen", run, "-", "--json"
-    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as listening:
-        listening.stdin.write(video.read_bytes())
-        listening.stdin.flush()
-        for word in predicted["words"][:2]:  # before the pipe ends
-            piped = json.loads(listening.stdout.readline())
-            assert piped.pop("candidates") == pytest.approx(word.pop("candidates"), abs=1e-3)
-            assert piped == pytest.approx(word, abs=1e-3)
-        assert len(listening.communicate()[0].splitlines()) == 1
-    assert listening.returncode == 0
+    (stdin, feed), (printed, stdout) = pipe(), pipe()
+    with stdin, printed, stdout, redirect_stdout(stdout), ThreadPoolExecutor() as thread, feed:
+        monkeypatch.setattr("sys.stdin", stdin)
+        listening = thread.submit(main, ["listen", str(run), "-", "--json"])
+        listening.add_done_callback(lambda _: (stdin.close(), stdout.close()))
+        feed.buffer.write(video.read_bytes()), feed.flush()
+        lines = [printed.readline(), printed.readline()]  # before the pipe ends
+        feed.close(), listening.result()
+        lines += printed.readlines()
+    for piped, word in zip(map(json.loads, lines), predicted["words"], strict=True):
+        assert piped.pop("candidates") == pytest.approx(word.pop("candidates"), abs=1e-3)
+        assert piped == pytest.approx(word, abs=1e-3)
+
+
+def test_a_word_is_read_during_its_pause(run):
+    listener, read, answered = lipread.load(run).listen(), [], []
+    hypotheses = listener.model.hypotheses
+    listener.model.hypotheses = lambda take: read.append(listener.speaking) or hypotheses(take)
+    for number, image in enumerate(filmed(None, "one", "three", take=5)):
+        answered += [(word, number / RATE) for word in listener.push(number / RATE, image)]
+    assert read == [True, True]
+    assert [word.label for word, _ in answered] == ["one", "three"]
+    assert all(time - word.end < WORDS.pause + 0.1 for word, time in answered)
 
 
 def test_a_camera_is_heard_until_it_is_unplugged(run, monkeypatch, capsys):

@@ -1,7 +1,6 @@
 """A rendered face at a camera, which says words with pauses between them."""
 
 import io
-import sys
 from dataclasses import replace
 from functools import cache
 
@@ -14,7 +13,6 @@ from lipread.synthetic.looks import random_looks
 from lipread.synthetic.painting import paint
 from lipread.synthetic.speech import Articulation, say
 
-LIPREAD = sys.executable, "-c", "from lipread.cli import main; main()"
 RATE = 15
 PAUSE = 0.55  # seconds before and after each word
 _SLOWER = 2.2  # than the built-in corpus, as people are when they mouth with care
