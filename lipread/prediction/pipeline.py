@@ -20,7 +20,7 @@ from lipread.features import ClipBatch, FeatureCache, Features, Take, build_feat
 from lipread.features.batches import kept, merged, spooled
 from lipread.prediction.adaptation import Adapter
 from lipread.prediction.parsing import Timing
-from lipread.prediction.verifier import Verifier, exemplars_of
+from lipread.prediction.verifier import Verifier, exemplars_of, shuffled
 from lipread.recognisers import (
     Recogniser,
     Scores,
@@ -188,6 +188,6 @@ def _lead(clips: list[Clip], scores: list[Scores]) -> float:
 def _dealt(clips: Sequence[Clip], group: Group) -> list[Clip]:
     """One clip of each word in turn, so that any batch, and any rank, holds the words evenly."""
     by_word = defaultdict(list)
-    for clip in share(sorted(clips, key=lambda clip: (clip.label, clip.digest)), group):
+    for clip in share(sorted(shuffled(clips), key=lambda clip: clip.label), group):
         by_word[clip.label].append(clip)
     return [clip for clip in chain.from_iterable(zip_longest(*by_word.values())) if clip]

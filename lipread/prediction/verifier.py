@@ -11,6 +11,7 @@ from torch.nn.functional import one_hot
 from torch.nn.utils.rnn import pad_sequence
 
 from lipread.common.buffers import register_fitted
+from lipread.common.settings import digest_of
 from lipread.corpora import Clip
 from lipread.features.batches import ClipBatch
 from lipread.prediction.templates import moments_of, similarities, templates_of, whitening
@@ -26,12 +27,17 @@ _GAP = 1.75  # deviations from unknown to known words, until second takes show i
 _SURE = 1e-4  # the least chance of either verdict
 
 
+def shuffled(clips: Iterable[Clip]) -> list[Clip]:
+    """By name and not by content, or a change of units would change every random draw."""
+    return sorted(clips, key=lambda clip: digest_of([clip.speaker, clip.path.name]))
+
+
 def exemplars_of(clips: Sequence[Clip]) -> list[Clip]:
     """A bounded sample: a few takes of each word by each speaker, or by some speakers."""
     words, speakers = ({getattr(clip, key) for clip in clips} for key in ("label", "speaker"))
     kept = set(sorted(speakers)[: max(_EXEMPLARS // len(words), 2)])
     groups: dict[tuple[str, str], dict[str, Clip]] = defaultdict(dict)
-    for clip in sorted(clips, key=lambda clip: clip.digest):
+    for clip in shuffled(clips):
         groups[clip.label, clip.speaker][clip.digest] = clip  # a copy is no second take
     covered = {word for word, speaker in groups if speaker in kept}
     chosen = [
