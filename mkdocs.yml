@@ -10,6 +10,7 @@ nav:
   - Reading lips:
       - your-words.md
       - training.md
+      - deep.md
       - hmm-recognisers.md
       - sentences.md
       - clusters.md

@@ -1,21 +1,22 @@
 """Sound, lips and both on AVLetters, leaving one speaker out.
 
-python -m benchmarks.letters_av AVLETTERS
+    python -m benchmarks.letters_av AVLETTERS [MODEL]...
 
-"Both" adds the two models' log-likelihoods for each frame, with no weight to tune.
+Raw scores cannot be added: their scale depends on the model, the features and the frame rate.
+"Both" adds margins, whose unit each fold measures on its own training clips. Nothing is tuned.
 """
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.measure import print_table
 from benchmarks.training import trained, with_interval
-from lipread.common.places import RUNS, default_cache
-from lipread.experiment.evaluation import pooled
+from lipread.common.places import RUNS
+from lipread.common.storage import read_json
 from lipread.experiment.predictions import Prediction, saved_predictions
 from lipread.experiment.runs import Run
-from lipread.prediction.pipeline import Pipeline
-from lipread.recognisers import best
+from lipread.recognisers import Scores, best
 from lipread.reports.comparison import compare
 from lipread.reports.metrics import measure
 
@@ -23,10 +24,11 @@ from lipread.reports.metrics import measure
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path)
+    parser.add_argument("models", nargs="*", default=["hmm", "diffnet"])
     parser.add_argument("--out", type=Path, default=RUNS / "letters", help="for the runs")
     options = parser.parse_args()
     rows = []
-    for model in "hmm", "diffnet":
+    for model in options.models:
         sound, lips = (
             trained(
                 options.out / f"{model}-{features}",
@@ -35,21 +37,26 @@ def main() -> None:
             )
             for features in ("sound", "appearance")
         )
-        heard, seen, both = saved_predictions(sound), saved_predictions(lips), together(sound, lips)
+        heard, seen = saved_predictions(sound), saved_predictions(lips)
+        both = [
+            Prediction.of(sound, alone.clip, best(added(*streams)), alone.fold)
+            for alone, *streams in zip(heard, margins(sound), margins(lips), strict=True)
+        ]
         cells = [percent(measure(sound, found), "accuracy") for found in (heard, seen, both)]
         rows.append([model, *cells, percent(compare(heard, both), "difference")])
     columns = "Model", "Sound", "Lips", "Both", "Both less sound"
     print_table("AVLetters, new speakers: % correct, with 95% intervals", columns, rows)
 
 
-def together(*runs: Run) -> list[Prediction]:
-    predictions = []
-    for number, fold in enumerate(runs[0].folds):
-        clips = [runs[0].clips[place] for place in fold.test]
-        scores = [Pipeline.load(run.model_file(number))(clips, default_cache()) for run in runs]
-        for clip, *opinions in zip(clips, *scores, strict=True):
-            predictions.append(Prediction.of(runs[0], clip, best(pooled(opinions)), number))
-    return predictions
+def margins(run: Run) -> Iterator[Scores]:
+    for number in range(len(run.folds)):
+        yield from read_json(run.result_file(number))["margins"]
+
+
+def added(*streams: Scores) -> Scores:
+    """A run keeps only its best words' margins. The others count as the last of those."""
+    words = sorted({word for stream in streams for word in stream})
+    return {word: sum(s.get(word, min(s.values())) for s in streams) for word in words}
 
 
 def percent(figures: dict, name: str) -> str:

@@ -60,16 +60,18 @@ class DeepClassifier(nn.Module):
         times: Tensor | None = None,
         *,
         paths: int | None = None,
+        generator: torch.Generator | None = None,
     ) -> Tensor:
         """Logits `(batch, classes)`: each network's log-density for each encoded frame.
 
         In evaluation mode all sequences get the same hidden noise every time, so that a score
-        depends on its sequence alone. `paths` replaces the bank's number of paths.
+        depends on its sequence alone. In training it comes from `generator`. `paths` replaces the
+        bank's number of paths.
         """
         x, lengths, times = self.encode(x, lengths, times)
         # All networks share a sequence's noise, so much of the sampling error cancels.
         keys = torch.arange(len(x), device=x.device) * self.training
-        generator = None if self.training else torch.Generator().manual_seed(0)
+        generator = generator if self.training else torch.Generator().manual_seed(0)
         scores = self.bank.networks.log_prob(
             x, lengths, times, paths or self.bank.paths, generator=generator, keys=keys
         )

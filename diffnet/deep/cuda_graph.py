@@ -15,9 +15,13 @@ _ONE_CAPTURE = Lock()  # torch allows no more at a time in a process
 class GraphedStep:
     """Replays `step` for batches shaped like the first. Any others take ordinary steps."""
 
-    def __init__(self, step: Callable[[Examples], Tensor]) -> None:
+    def __init__(
+        self, step: Callable[[Examples], Tensor], generator: torch.Generator | None
+    ) -> None:
         self.step, self.calls = step, 0
         self.stream, self.graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        if generator is not None:  # so that each replay draws new numbers
+            self.graph.register_generator_state(generator)
 
     def __call__(self, batch: Examples) -> Tensor:
         if not self.calls:

@@ -35,13 +35,13 @@ def shuffled_batches(
         )
 
 
-def mixup(examples: Examples, classes: int) -> Examples:
+def mixup(examples: Examples, classes: int, generator: torch.Generator | None = None) -> Examples:
     """Blend each of some equally long sequences, and its target, with its neighbour in the batch.
 
     The neighbour's share is below a half and mostly small, as in Zhang and others' mixup.
     """
     x, targets = examples.x, examples.targets
     targets = targets if targets.is_floating_point() else one_hot(targets, classes).to(x.dtype)
-    shares = torch.rand(len(x), 1, dtype=x.dtype, device=x.device).square() / 2
+    shares = x.new_empty(len(x), 1).uniform_(generator=generator).square() / 2
     x = x.lerp(x.roll(1, 0), shares.view(-1, *[1] * (x.ndim - 1)))
     return examples._replace(x=x, targets=targets.lerp(targets.roll(1, 0), shares))

@@ -27,6 +27,7 @@ def fit(
     weight_decay: float = 0.3,
     smoothing: float = 0.1,
     augment: Callable[[Examples], Examples] | None = None,
+    generator: torch.Generator | None = None,
     group: Group = None,
     cuda_graph: bool = True,
 ) -> Tensor:
@@ -44,6 +45,8 @@ def fit(
         weight_decay: On Muon's weights.
         smoothing: Label smoothing.
         augment: Alters each batch on the model's device, as part of the step.
+        generator: On the model's device, and given to the model. If `augment` draws from it too,
+            and nothing from torch's global generators, fits can run side by side on threads.
         group: Ranks that each bring batches of their own, and train one model with
             `DistributedDataParallel`.
         cuda_graph: On CUDA with no `group`, replay the step as one graph. Turn it off if the
@@ -66,18 +69,20 @@ def fit(
     rates = [torch.zeros((), device=device) for _ in peaks]  # tensors, which a graph reads anew
     optimisers = _optimisers(model, rates, weight_decay)
     shared = model if group is None else DistributedDataParallel(model, process_group=group)
+    options = {} if generator is None else {"generator": generator}
 
     def step(batch: Examples) -> Tensor:
         x, targets, lengths, times = augment(batch) if augment else batch
         model.zero_grad()
         with torch.autocast("cuda", torch.bfloat16, enabled=on_cuda, cache_enabled=False):
-            loss = cross_entropy(shared(x, lengths, times), targets, label_smoothing=smoothing)
+            logits = shared(x, lengths, times, **options)
+            loss = cross_entropy(logits, targets, label_smoothing=smoothing)
         loss.backward()
         for optimiser in optimisers:
             optimiser.step()
         return loss.detach()
 
-    take = GraphedStep(step) if on_cuda and cuda_graph and group is None else step
+    take = GraphedStep(step, generator) if on_cuda and cuda_graph and group is None else step
     losses = torch.empty(steps, device=device)
     model.train()
     with torch.enable_grad():

@@ -18,6 +18,7 @@ _CLASSES = {
     "audiovisual": "lipread.features.audiovisual:AudioVisual",
     "contours": "lipread.features.contours:Contours",
     "lips": "lipread.features.lips:Lips",
+    "mouths": "lipread.features.mouths:AppearanceWithPictures",
     "pixels": "lipread.features.pixels:Pixels",
     "sound": "lipread.features.sound:Sound",
 }

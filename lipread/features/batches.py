@@ -35,6 +35,7 @@ class ClipBatch:
     labels: Sequence[str] = ()
     sound: "ClipBatch | None" = None  # beside pictures, on their clock: a row for each clip
     speakers: Sequence[str] = ()
+    pictures: Tensor | None = None  # (clips, frames, height, width) bytes, for a learned encoder
 
     @classmethod
     def of_views(cls, views: Sequence[tuple[Tensor, Tensor]]) -> "ClipBatch":
@@ -80,7 +81,8 @@ class ClipBatch:
             list(compress(t, chosen.tolist())) for t in (self.labels, self.speakers)
         )
         x, times, lengths, views = (getattr(self, name)[chosen] for name in _TENSORS)
-        return ClipBatch(x, times, lengths, views, labels, speakers=speakers)
+        pictures = None if self.pictures is None else self.pictures[chosen[self.views == 0]]
+        return ClipBatch(x, times, lengths, views, labels, speakers=speakers, pictures=pictures)
 
     def originals(self) -> "ClipBatch":
         """The clips themselves, without their augmented copies."""
@@ -107,18 +109,20 @@ class ClipBatch:
     def tensors(self) -> dict[str, Tensor]:
         heard = self.sound.tensors() if self.sound else {}
         own = {name: getattr(self, name) for name in _TENSORS}
+        own |= {} if self.pictures is None else {"pictures": self.pictures}
         return own | {f"sound.{name}": tensor for name, tensor in heard.items()}
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Tensor], prefix: str = "") -> "ClipBatch":
         x, times, lengths, views = (tensors[prefix + name] for name in _TENSORS)
         sound = cls.from_tensors(tensors, "sound.") if f"{prefix}sound.x" in tensors else None
-        return cls(x, times, lengths, views, sound=sound)
+        return cls(x, times, lengths, views, sound=sound, pictures=tensors.get(f"{prefix}pictures"))
 
     def to(self, device: torch.device) -> "ClipBatch":
         x, times, lengths, views = (getattr(self, name).to(device) for name in _TENSORS)
         sound = self.sound and self.sound.to(device)
-        return ClipBatch(x, times, lengths, views, self.labels, sound, self.speakers)
+        pictures = None if self.pictures is None else self.pictures.to(device)
+        return ClipBatch(x, times, lengths, views, self.labels, sound, self.speakers, pictures)
 
 
 def with_deltas(x: Tensor) -> Tensor:
@@ -151,6 +155,7 @@ def _joined(batches: list[ClipBatch]) -> ClipBatch:
             whole[start : start + len(part), : part.shape[1]] = part
         return whole
 
+    pictures = [batch.pictures for batch in batches if batch.pictures is not None]
     return ClipBatch(
         padded([batch.x for batch in batches]),
         padded([batch.times for batch in batches]),
@@ -159,6 +164,7 @@ def _joined(batches: list[ClipBatch]) -> ClipBatch:
         [label for batch in batches for label in batch.labels],
         batches[0].sound and _joined([batch.sound for batch in batches if batch.sound]),
         [speaker for batch in batches for speaker in batch.speakers],
+        torch.cat(pictures) if pictures else None,
     )
 
 
@@ -177,14 +183,15 @@ def spooled(batches: Iterable[ClipBatch], file: IO[bytes]) -> Reiterable[ClipBat
     """Batches that are costly to make, made once and kept in a file."""
     index = []
     for batch in batches:
-        index.append((file.tell(), batch.labels, batch.speakers, batch.x.device))
-        for name in _TENSORS:
-            np.save(file, getattr(batch, name).numpy(force=True))
+        tensors = replace(batch, sound=None).tensors()
+        index.append((file.tell(), [*tensors], batch.labels, batch.speakers, batch.x.device))
+        for tensor in tensors.values():
+            np.save(file, tensor.numpy(force=True))
 
     def read() -> Iterator[ClipBatch]:
-        for offset, labels, speakers, device in index:
+        for offset, names, labels, speakers, device in index:
             file.seek(offset)
-            x, times, lengths, views = (torch.from_numpy(np.load(file)) for _ in _TENSORS)
-            yield ClipBatch(x, times, lengths, views, labels, speakers=speakers).to(device)
+            batch = ClipBatch.from_tensors({n: torch.from_numpy(np.load(file)) for n in names})
+            yield replace(batch, labels=labels, speakers=speakers).to(device)
 
     return Reiterable(read)

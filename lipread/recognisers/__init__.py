@@ -18,8 +18,10 @@ __all__ = [
 
 _CLASSES = {
     "diffnet": "lipread.recognisers.clocked:ClockedNetworks",
+    "diffnet_deep": "lipread.recognisers.deep:DeepNetworks",
     "diffnet_paper": "lipread.recognisers.diffusion:PaperNetworks",
     "hmm": "lipread.recognisers.hmm:GaussianWords",
+    "hmm_deep": "lipread.recognisers.deep:DeepHMMs",
     "hmm_mlp": "lipread.recognisers.hmm:HybridWords",
     "sentences": "lipread.recognisers.sentences:Sentences",
 }

@@ -22,7 +22,7 @@ class Recogniser(nn.Module, ABC):
     """Scores sequences of `width` features against `words`. Subclasses add their own settings."""
 
     shares_fit: ClassVar[bool] = False  # whether `fit` adds up its sums over its `group`
-    own_generator: ClassVar[bool] = False  # whether `fit` draws from its `generator` alone
+    own_generator = False  # whether `fit` draws from its `generator` alone
     adapts: ClassVar[bool] = False  # whether an `Adapter` may change its features
 
     def __init__(self, width: int, words: list[str]) -> None:

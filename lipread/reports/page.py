@@ -17,6 +17,7 @@ from lipread.features import FeatureCache, build_features
 from lipread.prediction.model_file import read_model
 from lipread.reports.confusion import confusion_png
 from lipread.reports.metrics import Metrics, connected
+from lipread.reports.networks import network_figure
 from lipread.reports.pictures import curves_png, png_of, strip_png
 from lipread.reports.text import look_alikes, summary
 
@@ -104,7 +105,10 @@ def _own_figures(run: Run, predictions: Sequence[Prediction], cache: Path) -> It
     store = FeatureCache(cache, gigabytes=math.inf)
     for clip in [clip for clip in examples.values() if not clip.missing()][:_EXAMPLES]:
         (batch,) = store.batches(pipeline.features, [clip])
-        for title, figure in pipeline.recogniser.figures(pipeline.features(batch)):
+        figures = [*pipeline.recogniser.figures(pipeline.features(batch))]
+        if network := network_figure(pipeline, clip, run.clips, store):
+            figures.append(("The word's network over a clip", network))
+        for title, figure in figures:
             yield _figure(
                 escape(title), f"{clip.label}, {clip.speaker}", _image(png_of(figure), title)
             )

@@ -62,7 +62,7 @@ def test_the_encoders_gradient_is_that_of_the_likelihood():
 
     def score(step):
         weight = {"encoder.weight": model.encoder.weight + step * direction}
-        return torch.func.functional_call(model, weight, x, {"paths": 100_000})[0, 0]
+        return torch.func.functional_call(model, weight, x, {"paths": 30_000})[0, 0]
 
     step = torch.zeros((), dtype=torch.float64, requires_grad=True)
     (slope,) = torch.autograd.grad(score(step), step)

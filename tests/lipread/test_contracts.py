@@ -31,7 +31,7 @@ def clips(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("name", "kind"),
-    [(name, "mouths") for name in ("appearance", "pixels", "shape_intensity", "lips")]
+    [(name, "mouths") for name in ("appearance", "mouths", "pixels", "shape_intensity", "lips")]
     + [(name, "both") for name in ("sound", "acoustic", "audiovisual")]
     + [("arrays", "arrays")],
 )

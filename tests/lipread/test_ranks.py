@@ -34,18 +34,20 @@ def folder(tmp_path_factory):
     train(array_manifest(folder / "spoilt", seed=1), folder / "alone/spoilt", "fold=0")
     np.save(folder / "spoilt/2.npy", np.full((3, 4), np.nan))  # only the second rank reads it
     pixels = "features=pixels", "features.region=whole", "model=hmm"
-    command("train", "data=folders", *_pictures(folder), *pixels, "fold=0")
+    command("train", "data=folders", *_pictures(folder, "pixels"), *pixels, "fold=0")
+    deep = "model=diffnet_deep", "model.steps=2", "features.region=whole"
+    command("train", "data=folders", *_pictures(folder, "deep"), *deep, "fold=0")
     torchrun("-m", "support.ranks", folder, cwd=folder)
     return folder
 
 
-def _pictures(folder):
+def _pictures(folder, run):
     random = np.random.default_rng(0)
     for speaker, word, take, frame in np.ndindex(2, 2, 3, 8):
         path = folder / f"pictures/{speaker}/{word}/{take}/{frame}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(random.integers(0, 255, (16, 24), np.uint8)).save(path)
-    return f"data.root='{folder}/pictures'", f"run_dir='{folder}/alone/pixels'"
+    return f"data.root='{folder}/pictures'", f"run_dir='{folder}/alone/{run}'"
 
 
 def pipeline_of(run):
@@ -80,6 +82,12 @@ def test_a_run_is_the_same_and_only_the_first_rank_writes_it(folder, name, ranks
         pipeline_of(alone).facts["curve"], 1e-4
     )
     assert not (folder / "rank1").exists()
+
+
+def test_ranks_train_one_deep_model(folder):
+    for rank in range(2):
+        assert torch.load(folder / f"rank{rank}.pt")["deep_answers"] == [0] * 8 + [1] * 8
+    assert result_of(folder / "rank0/deep")["ranks"] == 2
 
 
 def test_a_clip_that_one_rank_refuses_stops_both(folder):

@@ -52,6 +52,7 @@ def test_the_page_holds_its_pictures_and_keeps_text_as_text(tmp_path):
         "The confusion matrix",
         "Frames of the mouth",
         "One curve for each fold",
+        "The word's network over a clip",
     }
     assert page.images["Frames of the mouth"].width > 5 * page.images["Frames of the mouth"].height
 

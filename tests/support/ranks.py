@@ -12,6 +12,7 @@ from torch import distributed
 
 import diffnet
 import hmm
+from diffnet.deep import DeepClassifier, clock_bank, fit
 from lipread.errors import InputError
 from lipread.experiment.runs import Run
 from lipread.experiment.training import train
@@ -51,11 +52,20 @@ def library_fits(rows, group=None, seed=0):
     return fits
 
 
+def deep_answers(group):
+    """From a deep classifier whose ranks each hold one class, and start with other weights."""
+    x, labels = torch.randn(2, 8, 6, 2) + torch.tensor([1, -1]).view(2, 1, 1, 1), torch.arange(2)
+    model = DeepClassifier(torch.nn.Linear(2, 3), clock_bank(2, 3, 2, duration=5))
+    fit(model, [(x[group.rank()], labels[group.rank()].expand(8))], 30, rate=0.05, group=group)
+    return model(x.flatten(0, 1)).argmax(1).tolist()
+
+
 def work(folder):
     """Fit the libraries, and train again each run under `alone`, each rank into its own folder."""
     distributed.init_process_group("gloo")
     group, rank = distributed.group.WORLD, distributed.get_rank()
     outcomes = library_fits([slice(7), slice(7, None)][rank], group, seed=rank)
+    outcomes["deep_answers"] = deep_answers(group)
     for path in sorted(folder.glob("alone/*")):
         run = replace(Run.open(path), folder=folder / f"rank{rank}" / path.name)
         try:

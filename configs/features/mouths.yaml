@@ -1,0 +1,5 @@
+# For the deep models: appearance, with the mouth's pictures kept beside it.
+defaults:
+  - appearance
+  - _self_
+name: mouths
