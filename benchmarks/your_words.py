@@ -1,4 +1,4 @@
-"""One MIRACL speaker at a time, as a user would: train on a folder of takes, then predict.
+"""Your own words, as a user would: train on a folder of takes, then predict new ones.
 
 python -m benchmarks.your_words MIRACL_FOLDER [OVERRIDE...]
 """
@@ -6,13 +6,12 @@ python -m benchmarks.your_words MIRACL_FOLDER [OVERRIDE...]
 import argparse
 import contextlib
 import io
+import json
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import product, zip_longest
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 import lipread
@@ -20,18 +19,17 @@ from benchmarks.measure import print_table
 from lipread.cli import main as command
 from lipread.corpora import Clip
 from lipread.corpora.public import read_miracl
-from lipread.media import read_frames
-from lipread.prediction.model import Answer, Model
+from lipread.prediction.answers import Answer
 
 TUNED = 7  # the defaults were chosen on this many speakers, the first by name
-TRIALS = (5, 0), (1, 0), (5, 3), (1, 3)  # the takes trained on, and the words left out
-RATES, SIZE = (15, 30, 60), (80, 48)  # of the videos that are made from takes
-COLUMNS = "best word", "answer", "confidence", "known kept", "unknown rejected"
+TRIALS = (1, 5, 0), (1, 1, 0), (1, 5, 3), (1, 1, 3), (4, 5, 3)  # speakers, takes, unknown words
+COLUMNS = "run said", "answer", "best word", "unknown rejected", "sure answers", "of those, right"
+SURE = 0.9
 
 
-def trained(clips: list[Clip], folder: Path, overrides: list[str]) -> Path:
+def trained(clips: Sequence[Clip], folder: Path, overrides: Sequence[str] = ()) -> Path:
     for clip in clips:
-        take = folder / "clips" / clip.label / clip.path.name
+        take = folder / "clips" / clip.speaker / clip.label / clip.path.name
         take.parent.mkdir(parents=True, exist_ok=True)
         take.symlink_to(clip.path)
     places = f"data.root='{folder / 'clips'}'", f"run_dir='{folder / 'run'}'"
@@ -40,83 +38,55 @@ def trained(clips: list[Clip], folder: Path, overrides: list[str]) -> Path:
     return folder / "run"
 
 
-def outcome(answer: Answer, label: str, known: bool) -> list[float]:
+def sureness(answer: Answer, label: str) -> list[float]:
+    """Whether the answer is sure, and if so whether it is right."""
+    sure = (answer.confidence or 0) >= SURE
+    return [sure, answer.label == label if sure else np.nan]
+
+
+def outcome(answer: Answer, label: str, known: bool, said: float) -> list[float]:
     """A row of COLUMNS, with NaN where one does not apply."""
     if not known:
-        return [np.nan] * 4 + [answer.label is None]
-    candidates = [pair for word in answer.words for pair in word.candidates.items()]
-    first, confidence = candidates[0] if candidates else (None, 0)
-    return [first == label, answer.label == label, confidence, answer.label is not None, np.nan]
+        return [np.nan] * 3 + [answer.label is None, *sureness(answer, label)]
+    best = [next(iter(word.candidates)) for word in answer.words]
+    return [said, answer.label == label, best == [label], np.nan, *sureness(answer, label)]
 
 
-def filmed(clips: list[Clip], rate: int, path: Path) -> Path:
-    """The takes as one video, each between half seconds of its first and last frame, with grain."""
-    frames = []
-    for clip in clips:
-        images = [cv2.resize(frame.image, SIZE) for frame in read_frames(clip.path)]
-        frames += [images[0]] * 12 + images + [images[-1]] * 12
-    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"FFV1"), rate, SIZE, isColor=False)
-    random = np.random.default_rng(0)
-    for place in np.arange(0, len(frames) - 1, 25 / rate):
-        before, share = int(place), place % 1
-        image = (1 - share) * frames[before] + share * frames[before + 1]
-        video.write(random.normal(image, 3).clip(0, 255).astype(np.uint8))
-    video.release()
-    return path
+def groups_of(speakers: list[str], size: int) -> Iterator[tuple[str, list[str]]]:
+    """No group mixes the two halves. A half's last group is filled up from its first."""
+    for half, names in ("development", speakers[:TUNED]), ("untouched", speakers[TUNED:]):
+        for first in range(0, len(names), size):
+            yield half, (names * 2)[first : first + size]
 
 
-def as_videos(model: Model, clips: list[Clip], path: Path) -> list[list[float]]:
-    """Whether each best word is right: from frames, at each rate, and in one long recording."""
-    alone = [
-        [model.predict(clip.path), *(model.predict(filmed([clip], r, path)) for r in RATES)]
-        for clip in clips
-    ]
-    found = model.predict(filmed(clips, 30, path)).words
-    in_turn = [next(iter(word.candidates)) for word in found] if len(found) == len(clips) else []
-    return [
-        [*(outcome(answer, clip.label, True)[0] for answer in answers), word == clip.label]
-        for clip, answers, word in zip_longest(clips, alone, in_turn)
-    ]
-
-
-def print_groups(title: str, columns: Sequence[str], results: dict[str, list]) -> None:
-    rows = []
-    for name, speakers in results.items():
-        groups = {"development": speakers[:TUNED], "untouched": speakers[TUNED:], "all": speakers}
-        for kind, group in groups.items():
-            if group:
-                means = np.concatenate(group).T
-                cells = ["" if np.isnan(c).all() else f"{np.nanmean(c):.1%}" for c in means]
-                rows.append([name, f"{len(group)} {kind}", *cells])
-    print_table(title, ["trained on", "speakers", *columns], rows)
+def shares(rows: Sequence[Sequence[float]]) -> list[str]:
+    return ["" if np.isnan(c).all() else f"{np.nanmean(c):.1%}" for c in np.array(rows, float).T]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path)
     parser.add_argument("overrides", nargs="*")
-    parser.add_argument("--speakers", type=int, help="only the first so many")
     options = parser.parse_intermixed_args()
     corpus = read_miracl(options.root.absolute())
-    speakers = sorted({clip.speaker for clip in corpus})[: options.speakers]
-    words = sorted({clip.label for clip in corpus})
-    results, videos = defaultdict(list), defaultdict(list)
-    for (takes, left_out), (number, speaker) in product(TRIALS, enumerate(speakers)):
-        name = f"{takes} take{'s' * (takes > 1)}" + f", {left_out} words unknown" * bool(left_out)
-        known = set(np.random.default_rng(number).permutation(words)[left_out:])
-        clips = [(int(clip.path.name), clip) for clip in corpus if clip.speaker == speaker]
-        with tempfile.TemporaryDirectory() as folder:
+    speakers, words = (sorted({getattr(c, key) for c in corpus}) for key in ("speaker", "label"))
+    table = []
+    for size, takes, unknown in TRIALS:
+        results = defaultdict(list)
+        for number, (half, group) in enumerate(groups_of(speakers, size)):
+            known = set(np.random.default_rng(number).permutation(words)[unknown:])
+            clips = [(int(clip.path.name), clip) for clip in corpus if clip.speaker in group]
             taught = [clip for take, clip in clips if take <= takes and clip.label in known]
-            model = lipread.load(trained(taught, Path(folder), options.overrides))
-            tests = [clip for take, clip in clips if take > 5]
-            outcomes = [outcome(model.predict(c.path), c.label, c.label in known) for c in tests]
-            results[name].append(outcomes)
-            if (takes, left_out) == TRIALS[0]:
-                sixth = [clip for take, clip in clips if take == 6]
-                videos[name].append(as_videos(model, sixth, Path(folder, "take.mkv")))
-    print_groups("Takes 6 to 10", COLUMNS, results)
-    columns = "frames", *(f"{rate} a second" for rate in RATES), "ten in one recording"
-    print_groups("Take 6 as videos with stillness: best word", columns, videos)
+            with tempfile.TemporaryDirectory() as folder:
+                run = trained(taught, Path(folder), options.overrides)
+                model, metrics = lipread.load(run), json.loads((run / "metrics.json").read_text())
+            said = metrics["answer_accuracy"] if size == 1 and takes > 1 else np.nan
+            for clip in (clip for take, clip in clips if take > 5):
+                row = outcome(model.predict(clip.path), clip.label, clip.label in known, said)
+                results[half].append(row)
+        results["all"] = [row for rows in results.values() for row in rows]
+        table += [[size, takes, unknown, half, *shares(rows)] for half, rows in results.items()]
+    print_table("Takes 6 to 10", ["speakers", "takes", "unknown words", "half", *COLUMNS], table)
 
 
 if __name__ == "__main__":

@@ -5,9 +5,9 @@ import os
 import numpy as np
 import pytest
 import torch
+from lipread.configs import option
 from support.runs import array_corpus
 
-from lipread.configs import option
 from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.features import FeatureCache, build_features

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import torch
+from lipread.configs import option
 from support.runs import array_corpus
 from support.sounds import utterance, write_sound
 from support.videos import write_video
 
-from lipread.configs import option
 from lipread.corpora import Clip
 from lipread.recognisers import WordRecogniser
 from lipread.synthetic import render_clip
