@@ -3,6 +3,7 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -110,7 +111,8 @@ class Appearance(Features):
         return self.projection(batch)
 
     def embed(self, batch: ClipBatch) -> ClipBatch:
-        return batch
+        """The descriptors, without the aspect and the pace, which depend on how a clip was cut."""
+        return replace(batch, x=batch.x[..., : -2 if self.pace else -1])
 
     def _views(self, segment: Segment) -> _Views:
         """Its one row of pictures stands for all its views, until it is on the device."""

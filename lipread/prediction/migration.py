@@ -40,7 +40,7 @@ def _pipeline_facts(old: Mapping[str, Any], threshold: float) -> dict[str, Any]:
     if not (norms := old["norms"]):
         return facts | {"lead": 1.0, "timing": Timing()._asdict()}
     # It kept no record of pauses, and joined any that left a phrase about as long as the longest.
-    timing = Timing(longest=old["longest"], pause=old["longest"] / 4, peak=1 / 0.6, unusual=0.2)
+    timing = Timing(longest=old["longest"], pause=old["longest"] / 4, peak=2.5, unusual=0.2)
     lead = abs(fmean(lead for _, lead in norms.values())) or 1.0
     familiarity = {"norms": norms, "threshold": threshold}
     return facts | {"lead": lead, "timing": timing._asdict(), "familiarity": familiarity}

@@ -13,8 +13,8 @@ from lipread.prediction.answers import STRICTNESS, Hypotheses
 from lipread.segments import WORDS, Span
 
 _SLOWER = 2  # how many times as long as in training a phrase, or a pause in one, may last
-_PATIENCE = 1.0  # seconds for which the rest of a phrase is awaited after a piece that is no word
-_FRAGMENT = 0.6  # of the shortest or faintest take: an unknown stir below that is no word at all
+_PATIENCE = 0.8  # seconds for which the rest of a phrase is awaited after a piece that is no word
+_FRAGMENT = 0.4  # of the shortest or faintest take: an unknown stir below that is no word at all
 
 
 class Timing(NamedTuple):

@@ -1,7 +1,5 @@
 """How alike two takes are: the cosine of whitened features, along the best warp of time."""
 
-from collections.abc import Iterable, Sequence
-
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
@@ -10,7 +8,8 @@ from lipread.features.batches import ClipBatch
 from lipread.features.projections import principal_axes
 
 STEPS, _MOTION = 10, 0.5  # of a template, and the share of their time that movement measures
-_BAND = 2  # steps by which two takes may be out of phase
+_BAND = 3  # steps by which two takes may be out of phase
+_DIMENSIONS = 350  # that whitening keeps for up to 150 takes; more takes get fewer
 _RIDGE = 0.1  # of the mean variance that is kept
 
 
@@ -23,22 +22,32 @@ def templates_of(batch: ClipBatch) -> tuple[Tensor, Tensor]:
     return templates, views - templates[clips]
 
 
-def moments_of(templates: Tensor, deviations: Tensor) -> Sequence[Tensor]:
-    """Sums for `whitening`, from templates and from some views' deviations from theirs."""
-    frames, noise = templates.flatten(0, 1), deviations.flatten(0, 1)
-    return frames.new_tensor(len(frames)), frames.sum(0), frames.T @ frames, noise.T @ noise
+class Whitening:
+    """Quietens both what all words share and what augmentation changes.
 
-
-def whitening(moments: Iterable[Tensor], dimensions: int) -> tuple[Tensor, Tensor]:
-    """A mean and a matrix. It knows no labels, so that it suits words that it has not seen.
-
-    It quietens both what all words share and what augmentation changes.
+    It knows no labels, so that it suits words that it has not seen. `deviations` are those of some
+    views from their templates, and `owners` says which templates those are.
     """
-    count, total, square, noise = moments
-    spread = square - total.outer(total) / count
-    values, vectors = principal_axes(2 * _unit(spread) + _unit(noise))
-    values, vectors = values[:dimensions], vectors[:, :dimensions]
-    return total / count, vectors * (values + _RIDGE * values.mean() + 1e-20).rsqrt()
+
+    def __init__(self, templates: Tensor, deviations: Tensor, owners: Tensor) -> None:
+        self.origin, self.deviations, self.owners = templates.mean((0, 1)), deviations, owners
+        self.templates = templates - self.origin
+        self.moments = self._moments(owners.new_ones(len(templates), dtype=torch.bool))
+        self.dimensions = max(min(_DIMENSIONS, _DIMENSIONS * 150 // len(templates)), _DIMENSIONS // 4)
+
+    def fitted(self, without: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """A mean and a matrix, from all the takes or `without` some."""
+        moments = self.moments
+        if without is not None:
+            moments = [*map(torch.sub, moments, self._moments(without))]
+        count, total, square, noise = moments
+        values, vectors = principal_axes(2 * _unit(square - total.outer(total) / count) + _unit(noise))
+        values, vectors = values[: self.dimensions], vectors[:, : self.dimensions]
+        return self.origin + total / count, vectors * (values + _RIDGE * values.mean() + 1e-20).rsqrt()
+
+    def _moments(self, takes: Tensor) -> list[Tensor]:
+        x, noise = self.templates[takes].flatten(0, 1), self.deviations[takes[self.owners]].flatten(0, 1)
+        return [x.new_tensor(len(x)), x.sum(0), x.T @ x, noise.T @ noise]
 
 
 def similarities(first: Tensor, second: Tensor) -> Tensor:

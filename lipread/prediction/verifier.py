@@ -14,14 +14,15 @@ from lipread.common.buffers import register_fitted
 from lipread.common.settings import digest_of
 from lipread.corpora import Clip
 from lipread.features.batches import ClipBatch
-from lipread.prediction.templates import moments_of, similarities, templates_of, whitening
+from lipread.prediction.templates import Whitening, similarities, templates_of
 
 _EXEMPLARS, _TAKES = 600, (2, 12)  # about the most that are kept; of each word by each speaker
-_DIMENSIONS = 350  # of up to 150 takes' templates; more takes get fewer
 _FOLDS, _QUERIES = 4, 32  # of the words, and the most takes of a fold that are tried
 _DEVIATIONS = 400  # views whose deviations from their templates show what augmentation changes
 _PRIOR = math.log(0.7 / 0.3)  # the log-odds that what is said is a known word
-_PLACE = 0.47  # of the threshold between unknown and known: new takes vary more than one sitting's
+# From unknown words' likeness, 0, to known ones', 1. New takes vary more than those of one sitting,
+# and the next stranger may be unlike all the training speakers.
+_THRESHOLD, _STRANGERS_THRESHOLD = 0.33, 0.2
 _LEAST_SPREAD = 0.045  # of similarities, which a few takes understate
 _GAP = 1.75  # deviations from unknown to known words, until second takes show it
 _SURE = 1e-4  # the least chance of either verdict
@@ -91,59 +92,67 @@ class Verifier(nn.Module):
 
     def fit(self, batches: Iterable[ClipBatch], signatures: Tensor, words: list[str]) -> None:
         """From embedded clips of `words`, and their signatures."""
-        parts, speakers, count = [], [], len(signatures)
+        x, whitening = self._keep(batches, signatures, words)
+        self.mean, self.matrix = whitening.fitted()
+        self.templates = ((x - self.mean) @ self.matrix).half()
+        groups = (self.speakers * len(words) + self.words).unique(return_inverse=True)[1]
+        # Each speaker's takes of a word go to the folds in turn, from a fold of that speaker's own.
+        numbers = one_hot(groups).cumsum(0).gather(1, groups[:, None])[:, 0] + self.speakers
+
+        # Whitening makes the takes that it has seen unlike each other, so it is fitted anew too.
+        known, unknown = x.new_full((2, len(x), 2), torch.nan)
+        for found, keys, compare in (known, numbers, self._known), (unknown, self.words, self._unknown):
+            folds = keys % _FOLDS
+            for fold in folds.unique() if (folds != folds[0]).any() else ():
+                mean, matrix = whitening.fitted(without=folds == fold)
+                compare((x - mean) @ matrix, folds == fold, found)
+        self.own = _rules(known[:, 0], unknown[:, 0], groups, _THRESHOLD)[groups]
+        if self.speakers.any():
+            self.stranger = _rules(known[:, 1], unknown[:, 1], self.words, _STRANGERS_THRESHOLD)
+            self._fit_gate()
+
+    def _keep(
+        self, batches: Iterable[ClipBatch], signatures: Tensor, words: list[str]
+    ) -> tuple[Tensor, Whitening]:
+        """Note whose and what each take is, and give the templates."""
+        parts, speakers, copies = [], [], math.ceil(_DEVIATIONS / len(signatures))
         for batch in batches:
             (templates, deviations), originals = templates_of(batch), batch.views == 0
-            some = (batch.views > 0) & (batch.views <= math.ceil(_DEVIATIONS / count))
-            targets = batch.targets(words)
-            parts.append((templates, targets[originals], deviations[some], targets[some]))
+            some = ~originals & (batch.views <= copies)
+            owners = len(speakers) + batch.clips[some]
+            parts.append((batch.targets(words)[originals], templates, deviations[some], owners))
             speakers += compress(batch.speakers, originals.tolist())
-        x, self.words, noise, noise_words = map(torch.cat, zip(*parts, strict=True))
+        self.words, x, deviations, owners = map(torch.cat, zip(*parts, strict=True))
         places = {name: place for place, name in enumerate(sorted({*speakers}))}
         self.speakers = self.words.new_tensor([places[name] for name in speakers])
-        self.signatures, origin = signatures, x.mean((0, 1))
-        x = x - origin
+        self.signatures = signatures
+        return x, Whitening(x, deviations, owners)
 
-        folds = self.words % _FOLDS
-        sums = [moments_of(x[folds == n], noise[noise_words % _FOLDS == n]) for n in range(_FOLDS)]
-        totals = [sum(parts, x.new_zeros(())) for parts in zip(*sums, strict=True)]
-        dimensions = max(_DIMENSIONS * 150 // max(count, 150), _DIMENSIONS // 4)
-        mean, self.matrix = whitening(totals, dimensions)
-        self.mean, self.templates = origin + mean, ((x - mean) @ self.matrix).half()
-        unknown = []
-        for fold in folds.unique().tolist() * bool((folds != folds[0]).any()):
-            mean, matrix = whitening(map(torch.sub, totals, sums[fold]), dimensions)
-            unknown.append(self._unknown((x - mean) @ matrix, folds == fold))
-        self._fit_rules(torch.cat(unknown) if unknown else x.new_zeros(1, 2), len(words))
+    def _known(self, templates: Tensor, held: Tensor, found: Tensor) -> None:
+        """Held takes' likeness to the rest of their word's: their speaker's, and the others'."""
+        order = self.words.argsort(stable=True)
+        takes = pad_sequence([*order.split(self.words.bincount().tolist())], True, -1)
+        speakers, rest = self.speakers[takes], (takes >= 0) & ~held[takes]
+        same = speakers[..., None] == speakers[:, None]
+        pairs = torch.stack([same, ~same]) & rest[:, None]
+        means = (similarities(templates[takes], templates[takes]) * pairs).sum(3) / pairs.sum(3)
+        found[held] = means[:, takes >= 0].T[order.argsort()][held]
 
-    def _unknown(self, templates: Tensor, held: Tensor) -> Tensor:
-        """Held words' likeness to the nearest other word, of their speaker and of the others."""
+    def _unknown(self, templates: Tensor, held: Tensor, found: Tensor) -> None:
+        """Held words' likeness to the nearest other word: their speaker's, and the others'."""
         queries = held.nonzero()[:, 0]
         queries = queries[:: math.ceil(len(queries) / _QUERIES)]
         alike = similarities(templates[queries], templates[~held])
         same = self.speakers[queries, None] == self.speakers[~held]
         words = one_hot(self.words[~held]).to(alike)
         means = [(alike * pairs) @ words / (pairs.to(alike) @ words) for pairs in (same, ~same)]
-        return torch.stack([mean.nan_to_num(-torch.inf).amax(1) for mean in means], 1)
+        found[queries] = torch.stack([mean.nan_to_num(-torch.inf).amax(1) for mean in means], 1)
 
-    def _fit_rules(self, unknown: Tensor, words: int) -> None:
+    def _fit_gate(self) -> None:
         same = self.speakers[:, None] == self.speakers
-        own = same & ~torch.eye(len(same), dtype=torch.bool, device=same.device)
-        order = self.words.argsort(stable=True)
-        takes = pad_sequence([*order.split(self.words.bincount().tolist())], True, -1)
-        alike = similarities(*[self.templates[takes].float()] * 2)
-        pairs = (
-            torch.stack([own, ~same])[:, takes[..., None], takes[:, None]] & (takes >= 0)[:, None]
-        )
-        known = ((alike * pairs).sum(3) / pairs.sum(3))[:, takes >= 0].T[order.argsort()]
-        groups = (self.speakers * words + self.words).unique(return_inverse=True)[1]
-        self.own = _rules(known[:, 0], unknown[:, 0], groups)[groups]
-        if same.all():
-            return
-        self.stranger = _rules(known[:, 1], unknown[:, 1], self.words)
-        nearness = self._nearness(self.signatures)
-        near, far = (nearness.where(pairs, -torch.inf).amax(1) for pairs in (own, ~same))
-        near = near[near.isfinite()] if own.any() else far
+        nearness = self._nearness(self.signatures).fill_diagonal_(-torch.inf)
+        near, far = (nearness.where(pairs, -torch.inf).amax(1) for pairs in (same, ~same))
+        near = near[near.isfinite()] if near.isfinite().any() else far
         gap, variance = near.mean() - far.mean(), (near.var(correction=0) + far.var()) / 2 + 1e-3
         self.gate = torch.stack([gap.clamp(min=0) / variance, far.mean() + gap / 2])
 
@@ -153,8 +162,8 @@ class Verifier(nn.Module):
         return -(torch.cdist(signatures / scale, self.signatures / scale) + 1e-3).log()
 
 
-def _rules(known: Tensor, unknown: Tensor, groups: Tensor) -> Tensor:
-    """Each group's slope and threshold, `(groups, 2)`, if both kinds are Gaussian. NaN is no take."""
+def _rules(known: Tensor, unknown: Tensor, groups: Tensor, place: float) -> Tensor:
+    """Each group's slope and threshold, `(groups, 2)`, as if both kinds were Gaussian."""
     unknown = unknown[unknown.isfinite()] if unknown.isfinite().any() else unknown.new_zeros(1)
     spread = unknown.std(correction=0).clamp(min=_LEAST_SPREAD)
     gaps, members = known - unknown.mean(), one_hot(groups).to(known) * known.isfinite()[:, None]
@@ -162,4 +171,4 @@ def _rules(known: Tensor, unknown: Tensor, groups: Tensor) -> Tensor:
     own = (gaps.nan_to_num() @ members + usual) / (members.sum(0) + 1)
     within = ((gaps - own[groups]).square().nansum() + 2 * spread**2) / (members.sum() + 2)
     slope = 2 * usual / (spread**2 + within)
-    return torch.stack([slope.expand_as(own), unknown.mean() + _PLACE * own], 1)
+    return torch.stack([slope.expand_as(own), unknown.mean() + place * own], 1)

@@ -60,7 +60,7 @@ def test_similarity_is_the_best_of_all_paths_in_the_band():
 
         @cache
         def total(i, j):
-            if min(i, j) < 0 or abs(i - j) > 2:
+            if min(i, j) < 0 or abs(i - j) > 3:
                 return 0 if i == j == -1 else -np.inf
             cosine = float(a[i] @ b[j])
             return cosine + max(total(i - 1, j - 1) + cosine, total(i - 1, j), total(i, j - 1))
