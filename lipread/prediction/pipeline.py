@@ -56,7 +56,8 @@ class Pipeline(nn.Module):
         super().__init__()
         self.features, self.recogniser, self.facts = features, recogniser, dict(facts)
         self.adapter = Adapter(recogniser.width) if recogniser.adapts else None
-        self.verifier = Verifier() if isinstance(recogniser, WordRecogniser) else None
+        words = isinstance(recogniser, WordRecogniser)
+        self.verifier = Verifier(features.threshold) if words else None
         self.place = nn.Buffer(torch.zeros(()), persistent=False)
 
     @property

@@ -33,7 +33,9 @@ class Whitening:
         self.origin, self.deviations, self.owners = templates.mean((0, 1)), deviations, owners
         self.templates = templates - self.origin
         self.moments = self._moments(owners.new_ones(len(templates), dtype=torch.bool))
-        self.dimensions = max(min(_DIMENSIONS, _DIMENSIONS * 150 // len(templates)), _DIMENSIONS // 4)
+        self.dimensions = max(
+            min(_DIMENSIONS, _DIMENSIONS * 150 // len(templates)), _DIMENSIONS // 4
+        )
 
     def fitted(self, without: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """A mean and a matrix, from all the takes or `without` some."""
@@ -41,12 +43,19 @@ class Whitening:
         if without is not None:
             moments = [*map(torch.sub, moments, self._moments(without))]
         count, total, square, noise = moments
-        values, vectors = principal_axes(2 * _unit(square - total.outer(total) / count) + _unit(noise))
+        values, vectors = principal_axes(
+            2 * _unit(square - total.outer(total) / count) + _unit(noise)
+        )
         values, vectors = values[: self.dimensions], vectors[:, : self.dimensions]
-        return self.origin + total / count, vectors * (values + _RIDGE * values.mean() + 1e-20).rsqrt()
+        return self.origin + total / count, vectors * (
+            values + _RIDGE * values.mean() + 1e-20
+        ).rsqrt()
 
     def _moments(self, takes: Tensor) -> list[Tensor]:
-        x, noise = self.templates[takes].flatten(0, 1), self.deviations[takes[self.owners]].flatten(0, 1)
+        x, noise = (
+            self.templates[takes].flatten(0, 1),
+            self.deviations[takes[self.owners]].flatten(0, 1),
+        )
         return [x.new_tensor(len(x)), x.sum(0), x.T @ x, noise.T @ noise]
 
 

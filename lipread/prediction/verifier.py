@@ -20,9 +20,7 @@ _EXEMPLARS, _TAKES = 600, (2, 12)  # about the most that are kept; of each word 
 _FOLDS, _QUERIES = 4, 32  # of the words, and the most takes of a fold that are tried
 _DEVIATIONS = 400  # views whose deviations from their templates show what augmentation changes
 _PRIOR = math.log(0.7 / 0.3)  # the log-odds that what is said is a known word
-# From unknown words' likeness, 0, to known ones', 1. New takes vary more than those of one sitting,
-# and the next stranger may be unlike all the training speakers.
-_THRESHOLD, _STRANGERS_THRESHOLD = 0.33, 0.2
+_STRANGERS = 0.5  # of the threshold: the next stranger may be unlike all the training speakers
 _LEAST_SPREAD = 0.045  # of similarities, which a few takes understate
 _GAP = 1.75  # deviations from unknown to known words, until second takes show it
 _SURE = 1e-4  # the least chance of either verdict
@@ -67,8 +65,9 @@ class Verifier(nn.Module):
     stranger: Tensor  # (words, 2), or empty with one speaker
     gate: Tensor  # (2,): those of a signature's nearness to a training speaker's
 
-    def __init__(self) -> None:
+    def __init__(self, threshold: float) -> None:
         super().__init__()
+        self.threshold = threshold  # see `Features`
         names = "mean", "matrix", "signatures", "own", "stranger", "gate"
         register_fitted(self, **dict.fromkeys(names, torch.float32), templates=torch.float16)
         register_fitted(self, words=torch.int64, speakers=torch.int64)
@@ -101,14 +100,19 @@ class Verifier(nn.Module):
 
         # Whitening makes the takes that it has seen unlike each other, so it is fitted anew too.
         known, unknown = x.new_full((2, len(x), 2), torch.nan)
-        for found, keys, compare in (known, numbers, self._known), (unknown, self.words, self._unknown):
+        for found, keys, compare in (
+            (known, numbers, self._known),
+            (unknown, self.words, self._unknown),
+        ):
             folds = keys % _FOLDS
             for fold in folds.unique() if (folds != folds[0]).any() else ():
                 mean, matrix = whitening.fitted(without=folds == fold)
                 compare((x - mean) @ matrix, folds == fold, found)
-        self.own = _rules(known[:, 0], unknown[:, 0], groups, _THRESHOLD)[groups]
+        self.own = _rules(known[:, 0], unknown[:, 0], groups, self.threshold)[groups]
         if self.speakers.any():
-            self.stranger = _rules(known[:, 1], unknown[:, 1], self.words, _STRANGERS_THRESHOLD)
+            self.stranger = _rules(
+                known[:, 1], unknown[:, 1], self.words, _STRANGERS * self.threshold
+            )
             self._fit_gate()
 
     def _keep(

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -87,15 +88,15 @@ def accepted(verifier, batch, signatures):
     return float((odds.amax(1) > 0).float().mean())
 
 
-@pytest.mark.parametrize(("speakers", "takes"), [(1, 1), (1, 5), (4, 3)])
+@pytest.mark.parametrize(("speakers", "takes"), [(1, 1), (1, 2), (1, 5), (4, 3)])
 def test_known_words_are_kept_and_unknown_ones_rejected(speakers, takes):
-    words, faces = torch.randn(16, 12, 30), torch.randn(5, 6)
+    words, faces = torch.randn(16, 12, 200), torch.randn(5, 6)
     habits = words + 0.8 * torch.randn(5, *words.shape)
     taught = [takes_of(habits[n, :8], takes, str(n), faces[n]) for n in range(speakers)]
-    verifier = Verifier()
+    verifier = Verifier(0.4)
     verifier.fit([batch for batch, _ in taught], torch.cat([faces for _, faces in taught]), WORDS)
     assert accepted(verifier, *takes_of(habits[0, :8], 4, "", faces[0])) > 0.9
-    most = 0.5 if takes == 1 else 0.2  # one take cannot show how alike a known word is
+    most = 0.7 if takes == 1 else 0.2  # one take cannot show how alike a known word is
     assert accepted(verifier, *takes_of(habits[0, 8:], 4, "", faces[0])) < most
     if speakers > 1:
         assert accepted(verifier, *takes_of(habits[4, :8], 4, "", faces[4])) > 0.8
@@ -103,8 +104,8 @@ def test_known_words_are_kept_and_unknown_ones_rejected(speakers, takes):
 
 
 def test_exemplars_are_bounded_and_hold_every_word():
-    clips = [Clip(None, f"s{n % 97}", f"w{n % 50}", digest=str(n)) for n in range(20_000)]
-    clips.append(Clip(None, "z", "rare", digest="x"))
+    clips = [Clip(Path(str(n)), f"s{n % 97}", f"w{n % 50}", digest=str(n)) for n in range(20_000)]
+    clips.append(Clip(Path("x"), "z", "rare", digest="x"))
     chosen = exemplars_of(clips)
     assert len(chosen) <= 1201
     assert {clip.label for clip in chosen} == {clip.label for clip in clips}

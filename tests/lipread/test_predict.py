@@ -118,8 +118,9 @@ def test_frames_from_python_give_the_answer_of_their_file(model, tmp_path):
 
 
 def test_a_recording_may_be_longer_than_a_take(model):
-    images = [*padded(said("two"), 30), *[said("two")[-1]] * 2000, *padded(said("one"), 30)]
-    answer = model.predict(images, rate=30)
+    first, last = (padded(said(word), 30) for word in ("two", "one"))
+    times = np.r_[np.arange(len(first)) / 30, 3:70:0.5, 70 + np.arange(len(last)) / 30]
+    answer = model.predict(zip(times, [*first, *[first[-1]] * 134, *last], strict=True))
     assert answer.label == "two one"
     assert answer.words[1].start > 68
 

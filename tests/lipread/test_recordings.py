@@ -104,14 +104,13 @@ def test_units_change_no_answer_of_the_other_models(tmp_path, model):
 
 def test_a_full_or_damaged_cache_changes_no_result(tmp_path, monkeypatch):
     manifest, cache = array_manifest(tmp_path / "data", noise=2), tmp_path / "cache"
-    settings, write_bytes = (f"cache_dir='{cache}'", "protocol=holdout"), Path.write_bytes
+    settings = f"cache_dir='{cache}'", "protocol=holdout"
 
-    def half_written(path, content):
-        write_bytes(path, content[:40])
+    def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "write_bytes", half_written)
+        patch.setattr(Path, "replace", full)
         stop = refusal(train, manifest, tmp_path / "run", *settings)
     assert str(cache) in stop
     assert not [path for path in cache.rglob("*") if path.is_file()]

@@ -52,7 +52,7 @@ def test_the_variance_finds_where_each_feature_is_noisy():
     means = torch.tensor([0.0, 5.0]).repeat(200)[:, None, None]  # differences of words are no noise
     variance = StagewiseVariance(stages=4, width=2)
     variance.fit(
-        [batch_of(means + spread * torch.randn(400, 40, 2), ["a", "b"] * 200)], WORDS, 0, 0
+        [batch_of(means + spread * torch.randn(400, 40, 2), ["a", "b"] * 200)], WORDS, 0, 0, None
     )
     wanted = torch.tensor([[0.2, 1.0], [1.8, 1.0]])
     assert_close(variance.variances[[0, 3]], wanted, rtol=0.15, atol=0)
