@@ -31,7 +31,6 @@ class Tab:
     def __init__(self, trainer: Trainer) -> None:
         self.session, self.frames = Session(trainer), count()
         self.send("talk", strictness=0.5)
-        trainer.work.result()
 
     def send(self, type: str, **fields: object) -> list[Message]:
         return self.session.handle(json.dumps({"type": type, **fields}))
@@ -53,6 +52,7 @@ def outcome(phrase: str, answers: list[Message]) -> str:
 
 
 def answers(tab: Tab, phrases: dict[str, list[Path]]) -> None:
+    tab.session.trainer.work.result()
     names, rows = list(phrases), []
     taught = [(name, path) for name in names[:PHRASES] for path in phrases[name][TAKES:][:TRIES]]
     untaught = [(name, phrases[name][0]) for name in names[PHRASES : 2 * PHRASES]]
@@ -69,8 +69,9 @@ def updates(tab: Tab, phrases: dict[str, list[Path]]) -> None:
 
     def timed(type: str, **fields: object) -> tuple[float, float]:
         """The seconds until there is a new model, and the most that a frame waited meanwhile."""
-        old, start, lag = trainer.model, time.perf_counter(), 0.0
+        start, lag = time.perf_counter(), 0.0
         tab.send(type, **fields)
+        old = trainer.model
         for frame in count():
             if trainer.model is not old:
                 break
@@ -79,12 +80,13 @@ def updates(tab: Tab, phrases: dict[str, list[Path]]) -> None:
             lag = max(lag, time.perf_counter() - start - frame / RATE)
         return time.perf_counter() - start, lag
 
+    timed("refresh")  # the first fit also loads kernels and features
     times: dict[str, list[tuple[float, float]]] = {"add": [], "delete": [], "rename": []}
     for sentence in sentences[-4:-1]:
         before, answer = set(trainer.takes.kept()), tab.mouth(sentence)[-1]["id"]
         times["add"].append(timed("correct", answer=answer, phrase=name))
         times["delete"].append(timed("delete", takes=[*trainer.takes.kept().keys() - before]))
-        times["rename"] += [timed("rename", phrase=a, to=b) for a, b in [(name, "x"), ("x", name)]]
+    times["rename"] = [timed("rename", phrase=a, to=b) for a, b in [(name, "x"), ("x", name)]]
     rows = []
     for change, pairs in times.items():
         seconds, lags = zip(*pairs, strict=True)

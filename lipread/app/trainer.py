@@ -1,36 +1,28 @@
 """Keeps the model, and the page's list of phrases, in step with the takes."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
 from threading import Event, Lock
 from typing import Any, Self
 
+from lipread.app.cache import TakeCache
 from lipread.app.outlook import cross_validated
 from lipread.app.takes import Takes
 from lipread.corpora import Clip
 from lipread.errors import InputError, one_line
 from lipread.experiment.defaults import settings_for
-from lipread.features import FeatureCache, Features, Take, build_features
+from lipread.features import build_features
 from lipread.prediction.fitting import fit_model
 from lipread.prediction.model import Model
 from lipread.prediction.model_file import NAME, read_model, write_model
 
 REGION = "steadied"  # a camera shows a face
-
-
-class _Cache(FeatureCache):
-    """Fitting reads the takes again and again, so here is where it can be cancelled."""
-
-    cancelled: Event
-
-    def takes(self, features: Features, clips: Iterable[Clip]) -> Iterator[Take]:
-        for take in super().takes(features, clips):
-            if self.cancelled.is_set():
-                raise CancelledError
-            yield take
+# Past a few takes, a first model learns from only some of their views, so that it comes soon.
+_FEW, _QUICK_VIEWS = 30, 300
 
 
 class Trainer:
@@ -38,15 +30,11 @@ class Trainer:
 
     def __init__(self, takes: Takes) -> None:
         self.takes, self.path = takes, takes.folder / NAME
-        self.cache_folder = takes.folder / ".cache"
-        if self.path.exists() and not self.cache_folder.exists():
+        self.cache = TakeCache(takes.folder / ".cache")
+        if self.path.exists() and not self.cache.folder.exists():
             raise InputError(f"{self.path}: the app would replace this model; move it away first")
-        self.cache_folder.mkdir(exist_ok=True)
-        self.cache, self.thread, self.lock = (
-            _Cache(self.cache_folder),
-            ThreadPoolExecutor(1),
-            Lock(),
-        )
+        self.cache.folder.mkdir(exist_ok=True)
+        self.thread, self.lock = ThreadPoolExecutor(1), Lock()
         self.cancelled = Event()  # of the latest update
         self.model: Model | None = None
         with suppress(InputError):  # missing or damaged, and soon made again
@@ -81,8 +69,8 @@ class Trainer:
     def _run(self, kept: dict[str, Clip], delay: float, cancelled: Event) -> None:
         self.cache.cancelled = cancelled
         try:
-            if not cancelled.is_set():
-                self._learn(kept, delay)
+            self.cache.check()
+            self._learn(kept, delay)
         except Exception as error:  # the last model goes on listening
             self._show(state="done", problem=one_line(error))
 
@@ -90,7 +78,7 @@ class Trainer:
         clips = {
             take: _identified(clip, clip.path.stat().st_ctime_ns) for take, clip in kept.items()
         }
-        self._forget_all_but({clip.digest for clip in clips.values()})
+        self.cache.keep_only({clip.digest for clip in clips.values()})
         settings = settings_for([*clips.values()], [f"++features.region={REGION}"]) if clips else {}
         notes = self._unusable(settings, clips) if clips else {}
         usable = {take: clip for take, clip in clips.items() if take not in notes}
@@ -99,9 +87,14 @@ class Trainer:
             self.path.unlink(missing_ok=True)
             return self._show(state="done", ready=False, phrases=_phrases(kept, notes))
         self.cache.cancelled.wait(delay)
-        model = fit_model(settings, [*usable.values()], self.cache)
-        write_model(self.path, model)
-        self.model = model
+        for views in [math.ceil(_QUICK_VIEWS / len(usable))] * (len(usable) > _FEW) + [math.inf]:
+            self.cache.views = views
+            model = fit_model(settings, [*usable.values()], self.cache)
+            model.calibration = (self.model or model).calibration  # until it has been tested
+            write_model(self.path, model)
+            with self.lock:
+                self.cache.check()
+                self.model = model
         self._show(state="testing", ready=True, phrases=_phrases(kept, notes))
 
         outlook = cross_validated(settings, usable, self.cache)
@@ -120,12 +113,6 @@ class Trainer:
             except InputError as error:
                 notes[take] = f"This take is not used: {str(error).removeprefix(f'{clip.path}: ')}."
         return notes
-
-    def _forget_all_but(self, digests: set[str]) -> None:
-        """Features show the mouth, so they must not outlast their takes."""
-        for path in self.cache_folder.rglob("*.safetensors"):
-            if path.stem not in digests:
-                path.unlink()
 
     def _show(self, **news: object) -> None:
         with self.lock:

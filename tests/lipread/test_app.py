@@ -110,6 +110,19 @@ def test_a_removed_phrase_leaves_no_trace_in_the_model_or_the_cache(trainer):
     assert lipread.load(folder).words == ["<b>はい</b>", "three"]
 
 
+def test_many_takes_get_a_quick_model_and_then_the_full_one(trainer, monkeypatch):
+    def fit(settings, clips, cache):
+        views.append(len(next(cache.takes(trainer.model.features, clips)).batch.x))
+        return trainer.model
+
+    settled(trainer)
+    views = []
+    for name, value in {"_FEW": 3, "_QUICK_VIEWS": 8, "fit_model": fit}.items():
+        monkeypatch.setattr(f"lipread.app.trainer.{name}", value)
+    trainer.update(), settled(trainer)
+    assert views == [2, 1 + trainer.model.features.copies]
+
+
 def test_a_full_disk_is_told_and_leaves_a_model(trainer, monkeypatch):
     def full(_):
         raise OSError(28, "No space left on device")
