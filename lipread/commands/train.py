@@ -1,5 +1,6 @@
 """`lipread train`: Hydra's command line."""
 
+import gc
 import os
 import re
 import shlex
@@ -57,6 +58,7 @@ def _train(config: DictConfig, quiet: bool) -> Path:
     from lipread.reports.files import results_of
     from lipread.reports.text import look_alikes, summary
 
+    gc.freeze()  # or each full collection would pass over all of torch's objects
     for folder in config_dirs():
         search(folder)
     with allowing(map(module_of, targets_in(OmegaConf.to_container(config)))):

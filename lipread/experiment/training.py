@@ -4,7 +4,6 @@ import math
 import random
 import time
 from collections import Counter
-from functools import partial
 
 import torch
 
@@ -16,7 +15,8 @@ from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.experiment.overlap import most_at_once, overlapped
 from lipread.experiment.runs import Run, versions
-from lipread.features import FeatureCache, Features, build_features
+from lipread.experiment.sharing import shared_batches
+from lipread.features import ClipBatch, FeatureCache, Features, build_features
 from lipread.prediction.calibration import Calibration
 from lipread.prediction.model import Model
 from lipread.prediction.model_file import read_model, write_model
@@ -60,8 +60,14 @@ def train(
         note(f"Resuming: {len(run.folds) - len(left)} of {len(run.folds)} folds are done.")
     independent = group is None and features.own_generator and recogniser.own_generator
     at_once = most_at_once(len(left), device) if independent else 1
+    shared = {}
+    if left and group is None and features.shares_fit and recogniser.shares_fit:  # in any order
+        shared = shared_batches(features, run.clips, run.folds, cache, device)
+
+    def work(fold: int) -> None:
+        _train_fold(run, fold, cache, device, group, shared.get(fold))
+
     try:
-        work = partial(_train_fold, run, cache=cache, device=device, group=group)
         list(shown(overlapped(work, left, device, at_once), "Training", len(left)))
     except InputError:
         if first and only is None:  # a lone fold may have others at work beside it
@@ -124,11 +130,17 @@ def _check_learnable(run: Run) -> None:
 
 
 def _train_fold(
-    run: Run, number: int, cache: FeatureCache, device: torch.device, group: Group
+    run: Run,
+    number: int,
+    cache: FeatureCache,
+    device: torch.device,
+    group: Group,
+    measured: list[ClipBatch] | None,
 ) -> None:
     start, fold = time.perf_counter(), run.folds[number]
     seed = int(digest_of([run.settings["seed"], number])[:12], 16)
-    model = Model([Pipeline.fit(run.settings, fold.train(run.clips), seed, cache, device, group)])
+    trained = fold.train(run.clips)
+    model = Model([Pipeline.fit(run.settings, trained, seed, cache, device, group, measured)])
     clips = [run.clips[place] for place in fold.test]
     results = by_all(lambda some: model.evaluate(some, cache), clips, group)
     if rank_in(group):

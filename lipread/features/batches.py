@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate, compress
-from typing import IO, Protocol, TypeVar
+from typing import IO, Any, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -36,6 +37,11 @@ class ClipBatch:
     sound: "ClipBatch | None" = None  # beside pictures, on their clock: a row for each clip
     speakers: Sequence[str] = ()
     pictures: Tensor | None = None  # (clips, frames, height, width) bytes, for a learned encoder
+
+    @cached_property
+    def memo(self) -> dict[str, Any]:
+        """What has been computed from this batch alone, for folds that share it."""
+        return {}
 
     @classmethod
     def of_views(cls, views: Sequence[tuple[Tensor, Tensor]]) -> "ClipBatch":

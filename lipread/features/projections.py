@@ -35,6 +35,26 @@ class Scatter:
             block = slice(start, start + _BLOCK)
             self.square[block, start:] += rows[:, block].T @ rows[:, start:]
 
+    def merge(self, other: "Scatter") -> None:
+        """Take in rows that were summed about another origin."""
+        shift = other.origin.double() - self.origin
+        moved = other.total + other.count * shift
+        self.square.add_(other.square).addr_(shift, moved).addr_(other.total, shift)
+        self.count, self.total = self.count + other.count, self.total + moved
+
+    @classmethod
+    def of(cls, rows: Tensor | ClipBatch) -> "Scatter":
+        """Of `(rows, features)`, or of a batch's frames, which are summed only once."""
+        if isinstance(rows, ClipBatch):
+            if "scatter" not in rows.memo:
+                rows.memo["scatter"] = cls.of(rows.x[rows.mask])
+            return rows.memo["scatter"]
+        scatter = cls(rows)
+        scatter.add(rows)
+        if rows.is_cuda:  # a fold on another stream may read it
+            torch.cuda.current_stream(rows.device).synchronize()
+        return scatter
+
     def finish(self) -> None:
         """Take in the other ranks' rows."""
         sums = torch.tensor(self.count), self.total, self.square
@@ -73,12 +93,12 @@ class PrincipalComponents(Affine):
         super().__init__()
         self.count, self.standardise = count, standardise
 
-    def fit(self, chunks: Iterable[Tensor], group: Group = None) -> None:
-        """Learn from `(rows, features)` tensors."""
+    def fit(self, chunks: Iterable[Tensor | ClipBatch], group: Group = None) -> None:
+        """Learn from `(rows, features)` tensors, or from the frames of batches."""
         scatter = None
-        for rows in chunks:
-            scatter = scatter or Scatter(rows, group)
-            scatter.add(rows)
+        for part in map(Scatter.of, chunks):
+            scatter = scatter or Scatter(part.origin[None], group)
+            scatter.merge(part)
         assert scatter is not None
         scatter.finish()
         covariance = scatter.covariance()
@@ -114,7 +134,7 @@ class Discriminant(nn.Module):
         self.principal, self.projection = PrincipalComponents(components, standardise), Affine()
 
     def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
-        self.principal.fit((batch.x[batch.mask] for batch in batches), group)
+        self.principal.fit(batches, group)
         origin = self.principal.matrix.new_zeros(1, 2 * self.principal.matrix.shape[1])
         scatter, classes = Scatter(origin.float(), group), len(words) * _SEGMENTS
         sums, counts = origin.repeat(classes, 1), origin.new_zeros(classes)

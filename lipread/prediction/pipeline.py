@@ -77,10 +77,12 @@ class Pipeline(nn.Module):
         cache: FeatureCache,
         device: torch.device,
         group: Group = None,
+        measured: Iterable[ClipBatch] | None = None,
     ) -> "Pipeline":
         """Learn the `features` and the `model` of `settings` from these clips, and no others.
 
         The ranks of a `group` all give the same clips. Each reads a share and gets the whole fit.
+        A caller who holds the clips' batches on the device already may give them as `measured`.
         """
         words = sorted({word for clip in clips for word in words_in(settings["model"], clip.label)})
         ordered = _dealt(clips, group)
@@ -93,7 +95,7 @@ class Pipeline(nn.Module):
             features = build_features(settings["features"]).to(device)
         with tempfile.TemporaryFile(dir=cache.scratch()) as file:
             read = Reiterable(lambda: (b.to(device) for b in cache.batches(features, ordered)))
-            measured = kept(read)
+            measured = measured or kept(read)
             with drawing(features, seed + 3):
                 features.fit(measured, words, group)
                 sample = next(cache.batches(features, clips[:1])).to(device)

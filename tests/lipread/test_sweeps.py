@@ -31,10 +31,10 @@ def test_a_launchers_jobs_merge_though_one_fails(manifest, tmp_path, capsys, lau
 def test_a_failed_job_runs_again_alone(manifest, tmp_path, monkeypatch, capsys):
     sweep, train_fold = tmp_path / "sweep", training._train_fold
 
-    def flaky(run, number, **options):
+    def flaky(run, number, *arguments):
         if (run.settings["seed"], number) == (1, 0):
             raise MemoryError("no room\nat all")
-        train_fold(run, number, **options)
+        train_fold(run, number, *arguments)
 
     with monkeypatch.context() as patch:
         patch.setattr(training, "_train_fold", flaky)

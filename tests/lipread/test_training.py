@@ -22,7 +22,7 @@ from support.runs import (
     write_manifest,
 )
 
-from lipread.experiment import training
+from lipread.experiment import sharing, training
 from lipread.prediction.model_file import read_model
 
 
@@ -154,6 +154,20 @@ def test_folds_at_work_together_give_what_they_do_in_turn(manifest, whole, tmp_p
     monkeypatch.setattr(training, "most_at_once", lambda *_: 3)
     train(manifest, tmp_path / "run")
     torch.testing.assert_close(models(tmp_path / "run"), models(whole), rtol=1e-3, atol=1e-4)
+
+
+def test_folds_that_share_batches_learn_what_they_would_alone(manifest, tmp_path, monkeypatch):
+    train(manifest, tmp_path / "shared", "model=hmm")
+    monkeypatch.setattr(sharing, "_MOST_BYTES", 0)
+    train(manifest, tmp_path / "alone", "model=hmm")
+    shared, alone = (
+        [
+            {k: v for k, v in state.items() if "verifier" not in k}
+            for state in models(tmp_path / run)
+        ]
+        for run in ("shared", "alone")
+    )
+    torch.testing.assert_close(shared, alone, rtol=2e-3, atol=2e-3)
 
 
 def test_a_folder_with_another_run_is_left_alone(manifest, whole, tmp_path):

@@ -1,0 +1,39 @@
+"""Batches that all the folds of a cross-validation train on, made once."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import torch
+
+from lipread.corpora import Clip
+from lipread.experiment.protocols import Fold
+from lipread.features import ClipBatch, FeatureCache, Features
+from lipread.prediction.verifier import shuffled
+
+_MOST_BYTES, _MOST_BATCHES = 1 << 29, 100  # each batch also keeps its covariance
+
+
+def shared_batches(
+    features: Features,
+    clips: Sequence[Clip],
+    folds: Sequence[Fold],
+    cache: FeatureCache,
+    device: torch.device,
+) -> dict[int, list[ClipBatch]]:
+    """Each fold's training batches, or none at all if they are too large or too few to share.
+
+    A batch holds the test clips of one fold only, so every other fold can train on it as it is.
+    """
+    if len(folds) < 3:
+        return {}
+    tester = {place: number for number, fold in enumerate(folds) for place in fold.test}
+    parts, batches, size = defaultdict(list), [], 0
+    for place, clip in enumerate(clips):
+        parts[tester.get(place)].append(clip)
+    for number, part in parts.items():
+        for batch in cache.batches(features, shuffled(part)):
+            size += sum(tensor.nbytes for tensor in batch.tensors().values())
+            if size > _MOST_BYTES or len(batches) == _MOST_BATCHES:
+                return {}
+            batches.append((number, batch.to(device)))
+    return {fold: [batch for n, batch in batches if n != fold] for fold in range(len(folds))}
