@@ -32,7 +32,8 @@ gpu: setup
 
 # The oldest Python with the lowest bounds, and the newest with the newest libraries. Each runs the
 # demo and the tests that lean most on other libraries, with caches of its own.
-VERSIONED_TESTS := $(addprefix tests/lipread/test_,$(addsuffix .py,media sound_files corpora leaks stored))
+VERSIONED_TESTS := $(patsubst %,tests/lipread/test_%.py,media sound_files corpora leaks stored app report) \
+	tests/diffnet/test_estimators.py tests/diffnet/test_sampling.py
 .venv-oldest/installed: VERSIONS := 3.11 lowest-direct
 .venv-newest/installed: VERSIONS := 3.13 highest
 

@@ -9,7 +9,9 @@ nav:
   - index.md
   - Reading lips:
       - your-words.md
+      - live.md
       - training.md
+      - deep.md
       - deep.md
       - hmm-recognisers.md
       - sentences.md
@@ -26,11 +28,13 @@ nav:
   - The project:
       - results.md
       - architecture.md
+      - extending.md
   - API reference:
       - api/prediction.md
       - api/stages.md
       - api/media.md
       - api/diffnet.md
+      - api/estimators.md
       - api/hmm.md
       - api/manifold.md
       - api/tracking.md
