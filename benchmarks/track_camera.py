@@ -7,6 +7,7 @@ The words are the 16 openings of GRID's sentences, such as "bin blue", cut by th
 
 import argparse
 import json
+import random
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -84,7 +85,8 @@ def record(path: Path, images: list[np.ndarray], camera: str, rng: np.random.Gen
 def openings(folder: Path, takes: range) -> Iterator[tuple[str, int, list[np.ndarray]]]:
     """The label, the take and the frames of each."""
     for command, colour, take in product("blps", "bgrw", takes):
-        align = sorted(folder.glob(f"{command}{colour}*.align"))[take]
+        aligns = sorted(folder.glob(f"{command}{colour}*.align"))
+        align = random.Random(0).sample(aligns, len(aligns))[take]
         rows = [line.split() for line in align.read_text().splitlines()]
         first, second = [row for row in rows if row[2] not in ("sil", "sp")][:2]
         images = [image for _, image in read_frames(align.with_suffix(".mp4"))]

@@ -18,6 +18,7 @@ _TILTS = (-25, 25, -55, 55, -90, 90, 180)  # degrees
 _NARROWEST = 10  # pixels
 _FINALISTS = 4
 _UNDER_A_NOSE = 0.15  # the confidence that a large, upright face around a mouth is worth
+_TURNED = 0.8  # the least confidence in a turned face: so many tilts give lookalikes more chances
 _MID_FACE = torch.tensor([[0.5, -1.15]])  # in the mouth's unit coordinates
 
 
@@ -41,7 +42,7 @@ def find_mouths(
     bare = [] if found else _confirmed(model, image, _likeliest_close_up(model, image), least)
     if found or bare or thorough:
         # A face that is turned may be the larger one, or the true owner of a lookalike.
-        found += _confirmed(model, image, _turned_faces(image, found + bare), least)
+        found += _confirmed(model, image, _turned_faces(image, found + bare), max(least, _TURNED))
         found += [mouth for mouth in bare if all(mouth.confidence > f.confidence for f in found)]
         found = found or _confirmed(model, image, mouths_of_faces(image, _SMALL_FACE), least)
     return _one_for_each_face(found)

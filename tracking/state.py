@@ -15,6 +15,7 @@ from tracking.views import blank
 SURE = 0.5
 _FIRM = 0.85  # to leave a known mouth's place for another, and to need no search
 _GOOD = 0.9  # of a block's best confidence; frames below it get another try
+_GONE = 1.0  # seconds
 _MEMORY = 5.0  # seconds for which it is taken as known who is in the picture
 _LARGER = 1.3  # times as wide: a newcomer's mouth is followed instead
 
@@ -55,7 +56,7 @@ class TrackerState:
         block = _Block(self.model, images)
         if times[0] - self.counted_at > _MEMORY > times[0] - self.seen_at:
             self._look_for_newcomers(times[0], images[0])
-        if self.last_seen is not None:
+        if self.last_seen is not None and self._may_be_at(self.last_seen, times[0], images[-1]):
             block.spread_from(self.last_seen)
         for frame in (block.confidence < _FIRM).nonzero()[:, 0].tolist():
             time, image = times[frame], images[frame]
@@ -69,6 +70,12 @@ class TrackerState:
             self.searches = Backoff(0.1, 0.4)
             self.thorough = Backoff(self.patience / 4, self.patience)
         return block.lips, block.confidence
+
+    def _may_be_at(self, place: Tensor, time: float, image: np.ndarray) -> bool:
+        """Once a mouth has gone, one frame of a block is enough to see whether it is back."""
+        if time - self.seen_at < _GONE:
+            return True
+        return bool(self.model.settle([image], place[None] * _size(image))[1] >= SURE)
 
     def _may_search(self, time: float, image: np.ndarray) -> bool:
         return time >= self.searches.next and not blank(image) and self.searches.allows(time)

@@ -6,7 +6,16 @@ import cv2
 import numpy as np
 import pytest
 from skimage import data
-from support.faces import ASTRONAUT_CORNERS, CAMERAS, astronaut, filmed, moved, talking_head
+from support.faces import (
+    ASTRONAUT_CORNERS,
+    CAMERAS,
+    FRAMINGS,
+    astronaut,
+    filmed,
+    moved,
+    resized,
+    talking_head,
+)
 
 from lipread.errors import InputError
 from lipread.lips import framing
@@ -33,11 +42,6 @@ def changes(images, region="steadied"):
 
 def rms(pictures):
     return np.sqrt(np.square(pictures).mean(axis=(1, 2)))
-
-
-def resized(images, zoom):
-    method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
-    return [cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=method) for image in images]
 
 
 @pytest.mark.parametrize("camera", CAMERAS)
@@ -77,14 +81,6 @@ def test_a_face_that_leaves_is_seldom_searched_for_and_is_found_where_it_returns
     assert np.abs(mouths[-1].outer[::20] - corners).max() < 4
     assert len(searches) < 15
     assert sum(searches) < 6  # the thorough ones
-
-
-FRAMINGS = {
-    "a face in 96 by 96": (lambda head: resized([h[:, 32:224] for h in head], 0.5), "steadied"),
-    "a close-up two mouths wide": (lambda head: [h[70:154, 88:172] for h in head], "steadied"),
-    "a selfie": (lambda head: resized([h[6:186, 76:178] for h in head], 2), "steadied"),
-    "a large crop of lips": (lambda head: resized([h[95:130, 104:156] for h in head], 4), "frame"),
-}
 
 
 @pytest.mark.parametrize("name", FRAMINGS)

@@ -74,3 +74,16 @@ def filmed(images, camera, points=ASTRONAUT_CORNERS):
     times = (np.arange(len(images)) - len(images) // 2) / 30
     shots = [moved(i, points, **CAMERAS[camera](t)) for i, t in zip(images, times, strict=True)]
     return [frame for frame, _ in shots], np.array([seen for _, seen in shots])
+
+
+def resized(images, zoom):
+    method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
+    return [cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=method) for image in images]
+
+
+FRAMINGS = {
+    "a face in 96 by 96": (lambda head: resized([h[:, 32:224] for h in head], 0.5), "steadied"),
+    "a close-up two mouths wide": (lambda head: [h[70:154, 88:172] for h in head], "steadied"),
+    "a selfie": (lambda head: resized([h[6:186, 76:178] for h in head], 2), "steadied"),
+    "a large crop of lips": (lambda head: resized([h[95:130, 104:156] for h in head], 4), "frame"),
+}

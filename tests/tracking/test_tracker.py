@@ -127,7 +127,8 @@ def test_the_contour_follows_lips_that_are_pressed_thin():
         result = track([image] * 3 + [cv2.remap(image, *maps, cv2.INTER_CUBIC)] * 5)
         heights = result.outer[:, 30, 1] - result.outer[:, 10, 1]
         ratios.append(heights[-1] / heights[0])
-    assert max(ratios) < 0.75
+    assert np.mean(ratios) < 0.42
+    assert max(ratios) < 0.65
 
 
 @pytest.mark.parametrize("name", ["blank", "noise", "speck", "brick", "coffee", "rocket", "text"])
