@@ -27,7 +27,8 @@ def shared_batches(
     if len(folds) < 3:
         return {}
     tester = {place: number for number, fold in enumerate(folds) for place in fold.test}
-    parts, batches, size = defaultdict(list), [], 0
+    parts, size = defaultdict(list), 0
+    batches: list[tuple[int | None, ClipBatch]] = []
     for place, clip in enumerate(clips):
         parts[tester.get(place)].append(clip)
     for number, part in parts.items():

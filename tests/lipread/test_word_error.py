@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from support.runs import array_corpus, array_manifest, refusal, train, write_manifest
 
 from lipread.common.word_alignment import aligned, errors_and_words
-from lipread.experiment.evaluation import pooled
-from lipread.recognisers import best
+from lipread.recognisers import best, pooled
 from lipread.reports.statistics import interval, rate_interval
 from lipread.reports.words import word_errors
 
