@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
+from pathlib import Path
 from threading import Event, Lock
 from typing import Any, Self
 
@@ -79,8 +80,7 @@ class Trainer:
             take: _identified(clip, clip.path.stat().st_ctime_ns) for take, clip in kept.items()
         }
         self.cache.keep_only({clip.digest for clip in clips.values()})
-        settings = settings_for([*clips.values()], [f"++features.region={REGION}"]) if clips else {}
-        notes = self._unusable(settings, clips) if clips else {}
+        settings, notes = _settings(), self._unusable(clips)
         usable = {take: clip for take, clip in clips.items() if take not in notes}
         if len({clip.label for clip in usable.values()}) < 2:
             self.model = None
@@ -104,9 +104,9 @@ class Trainer:
         phrases = _phrases(kept, notes)
         self._show(state="done", phrases=phrases, expected=outlook.accuracy, alike=outlook.alike)
 
-    def _unusable(self, settings: Mapping[str, Any], clips: dict[str, Clip]) -> dict[str, str]:
+    def _unusable(self, clips: dict[str, Clip]) -> dict[str, str]:
         """Measure the takes, and say why any cannot be used."""
-        features, notes = build_features(settings["features"]), {}
+        features, notes = build_features(_settings()["features"]), {}
         for take, clip in clips.items():
             try:
                 next(self.cache.takes(features, [clip]))
@@ -118,6 +118,12 @@ class Trainer:
         with self.lock:
             if not self.cache.cancelled.is_set():
                 self.library = self.library | news
+
+
+@cache
+def _settings() -> dict[str, Any]:
+    """The defaults for one speaker's videos. Corrections add takes to some phrases, not to all."""
+    return settings_for([Clip(Path("take.mov"))], [f"++features.region={REGION}", "few_takes=true"])
 
 
 @lru_cache(maxsize=10_000)
