@@ -15,7 +15,8 @@ from lipread.features import Features, Take
 from lipread.lips.mouths import Mouth
 from lipread.media import Frame
 from lipread.prediction.answers import Hypotheses, Word
-from lipread.prediction.parsing import Parser, Timing
+from lipread.prediction.parsing import Parser
+from lipread.prediction.timing import Timing
 from lipread.segments import MouthSegmenter, Span
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from torch import Tensor
 
 from lipread.features import ClipBatch, Features
-from lipread.prediction.parsing import Timing
 from lipread.prediction.pipeline import Pipeline, Reading
+from lipread.prediction.timing import Timing
 from lipread.recognisers import Recogniser, Scores, best
 
 _RENAMED = {

@@ -13,8 +13,9 @@ from lipread.features import FeatureCache, Take
 from lipread.prediction.answers import STRICTNESS, Answer, Hypotheses, Word
 from lipread.prediction.calibration import Calibration, margins_of
 from lipread.prediction.listener import Listener
-from lipread.prediction.parsing import Timing, parse_whole
+from lipread.prediction.parsing import parse_whole
 from lipread.prediction.pipeline import Pipeline, Reading
+from lipread.prediction.timing import Timing
 from lipread.recognisers import Scores, pooled
 
 

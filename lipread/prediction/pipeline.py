@@ -19,7 +19,7 @@ from lipread.errors import InputError
 from lipread.features import ClipBatch, FeatureCache, Features, Take, build_features
 from lipread.features.batches import kept, merged, spooled
 from lipread.prediction.adaptation import Adapter
-from lipread.prediction.parsing import Timing
+from lipread.prediction.timing import Timing
 from lipread.prediction.verifier import Verifier, exemplars_of, shuffled
 from lipread.recognisers import (
     Recogniser,

@@ -1,7 +1,5 @@
 """How much a mouth changes shape, apart from the camera's shake, flicker, grain and cuts."""
 
-import math
-
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
@@ -52,7 +50,7 @@ def _near_cuts(steps: np.ndarray, times: np.ndarray) -> np.ndarray:
     if len(times) < 4:
         return np.zeros(len(times), bool)
     interval = np.median(np.diff(times))
-    around = min(max(math.floor(_LONE / interval + 0.5), 1), len(steps))
+    around = min(max(round(_LONE / interval), 3), len(steps))
     second = np.sort(sliding_window_view(np.pad(steps, around), 2 * around + 1))[:, -2]
     cuts = (times[1:] - interval / 2)[steps > 4 * second]
     return (abs(times[:, None] - cuts) < REACH + interval).any(1)

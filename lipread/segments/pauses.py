@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from bisect import bisect_left
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -120,7 +121,7 @@ class PauseSegmenter(Segmenter):
         return ended
 
 
-def joined(spans: list[Span]) -> Span:
+def joined(spans: Sequence[Span]) -> Span:
     return Span(spans[0].start, spans[-1].end, max(span.peak for span in spans))
 
 

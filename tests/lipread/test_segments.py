@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from lipread.errors import InputError
 from lipread.media import Frame
 from lipread.prediction.answers import Answer, Hypotheses
-from lipread.prediction.parsing import Parser, Timing, parse_whole
+from lipread.prediction.parsing import Parser, parse_whole
+from lipread.prediction.timing import Timing
 from lipread.segments import WORDS, MouthSource, Span
 from lipread.segments.sound import SoundSegmenter
 from lipread.sound.reading import RATE

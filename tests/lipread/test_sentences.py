@@ -62,7 +62,7 @@ def test_a_run_reports_word_error_and_its_saved_model_gives_it_again(run):
     metrics = json.loads((run / "metrics.json").read_text())
     assert (metrics["word_error_rate"], metrics["words"], metrics["clips"]) == (0, 30, 10)
     assert evaluate(run) == metrics
-    assert "0 substituted, 0 inserted, 0 deleted" in command("evaluate", run)
+    assert "0 substituted, 0 inserted and 0 deleted" in command("evaluate", run)
 
 
 def test_the_lips_rescue_the_words_in_noise(manifest, run, tmp_path):
