@@ -76,7 +76,7 @@ class DiffusionNetwork(Dynamics):
         Its gradient is eq. 15. It refuses to give one for a learned dispersion.
         """
         operands = operands_of(self, x, lengths, times, Draw(paths, generator, keys), ratio=True)
-        return checked_estimate(self, *operands).value
+        return checked_estimate(self, *operands)[0]
 
     @torch.no_grad()
     def effective_paths(
@@ -91,7 +91,7 @@ class DiffusionNetwork(Dynamics):
     ) -> Scores:
         """(Σ w)² / Σ w², from 1 to `paths`. Near 1, a single path decides eqs. 8 and 15."""
         operands = operands_of(self, x, lengths, times, Draw(paths, generator, keys))
-        value, weights, _ = checked_estimate(self, *operands)
+        value, weights = checked_estimate(self, *operands)
         return weights.square().sum(-1).reciprocal().view_as(value)
 
     @torch.no_grad()

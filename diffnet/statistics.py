@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from diffnet.likelihood import operands_of, start
-from diffnet.likelihood.operands import shape_of, split_sums
-from diffnet.likelihood.operator import estimate, gradient
+from diffnet.likelihood.operands import shape_of
+from diffnet.likelihood.plans import plan_for
 from diffnet.network import DiffusionNetwork
 from diffnet.noise import Draw
 from diffnet.steps import integrate
@@ -70,10 +70,10 @@ def gather(net: DiffusionNetwork, batch: Batch, draw: Draw) -> Statistics:
         raise ValueError(
             f"x of shape {tuple(batch.x.shape)} does not fit networks of shape {net.batch_shape}"
         )
-    options = options._replace(save=True)
-    value, weights, saved = estimate(o, options)
-    found = gradient(o, options, value.new_ones(()).expand(shape), False, weights, saved)
-    sums = split_sums(found.sums, o)
+    plan = plan_for(o, options._replace(save=True))
+    value, weights, saved = plan.estimate(o)
+    found = plan.gradient(o, value.new_ones(()).expand(shape), False, weights, saved)
+    sums = {name: place.within(found.sums) for name, place in plan.places.items()}
 
     def rows(tensor: Tensor) -> Tensor:
         """`(..., batch, any, width)` as `(networks, rows, width)`."""
@@ -87,7 +87,7 @@ def gather(net: DiffusionNetwork, batch: Batch, draw: Draw) -> Statistics:
     def by_network(tensor: Tensor) -> Tensor:
         return tensor.view(networks, *tensor.shape[len(shape) - 1 :]).double()
 
-    slopes = by_network(torch.cat([sums.bias[..., None], sums.weight], -1))
+    slopes = by_network(torch.cat([sums["bias"][..., None], sums["weight"]], -1))
     slopes[:, hidden:] *= net.dispersion.view(-1, net.observed, 1)
 
     step = integrate(data.intervals, net.leak)
@@ -96,7 +96,7 @@ def gather(net: DiffusionNetwork, batch: Batch, draw: Draw) -> Statistics:
     parts = reach, reached, reach * data.x[..., :-1, :].sigmoid()
     regressors = torch.cat([rows(part) for part in parts], -1)
     gram = (regressors.mT @ regressors).double()
-    gram[:, 1 : hidden + 1, 1 : hidden + 1] = by_network(sums.activity_square)
+    gram[:, 1 : hidden + 1, 1 : hidden + 1] = by_network(sums["activity_square"])
     # With another leak, a hidden step has another reach. The largest ratio gives a shorter step
     # than Newton's where frames are unevenly spaced, which still cannot lower the objective.
     inner = integrate(data.intervals, net.hidden_leak)
@@ -115,7 +115,7 @@ def gather(net: DiffusionNetwork, batch: Batch, draw: Draw) -> Statistics:
         slopes,
         gram,
         gram * ratio**2,
-        by_network(sums.squares),
+        by_network(sums["squares"]),
         moments(data.x.diff(dim=-2) / data.intervals.sqrt(), present[..., 1:, :]),
         moments(data.x, present),
         moments(data.x[..., :1, :], present[..., :1, :]),

@@ -1,4 +1,4 @@
-"""The likelihood of observed sequences, eq. 8, and its gradient, eq. 15, as one torch operator.
+"""The likelihood of observed sequences, eq. 8, and its gradient, eq. 15, of a network.
 
 `diffnet.equations` has their literal form. Here `stages` computes them on any device, and `cuda`
 in a few Triton kernels.
@@ -6,12 +6,13 @@ in a few Triton kernels.
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from diffnet.dynamics import Dynamics
 from diffnet.initial import LearnedStart
-from diffnet.likelihood.operands import Estimate, Operands, Options
+from diffnet.likelihood.operands import Operands, Options
 from diffnet.likelihood.operator import estimate
 from diffnet.noise import Draw, draw_seed
 from diffnet.steps import as_tensors, moved
@@ -31,17 +32,17 @@ def log_density(
     net: Dynamics, x: Tensor, lengths: Tensor | None, times: Tensor | None, draw: Draw
 ) -> Tensor:
     """Eq. 8 with w as the Gaussian density of the steps, and of a learned first frame."""
-    return checked_estimate(net, *operands_of(net, x, lengths, times, draw)).value
+    return checked_estimate(net, *operands_of(net, x, lengths, times, draw))[0]
 
 
-def checked_estimate(net: Dynamics, o: Operands, options: Options) -> Estimate:
+def checked_estimate(net: Dynamics, o: Operands, options: Options) -> tuple[Tensor, Tensor]:
     """The operator gives NaN for a malformed sequence, so that one wait checks all the input."""
-    result = estimate(o, options)
-    if may_wait(result.value) and result.value.detach().cpu().isnan().any():
+    value, weights = estimate(o, options)
+    if may_wait(value) and np.isnan(value.numpy(force=True)).any():
         net.sequences(o.x, o.lengths, o.times)
         if options.undriven and o.weight[..., : net.hidden, net.hidden :].any():
             raise ValueError(_LOW_RANK)
-    return result
+    return value, weights
 
 
 def operands_of(
@@ -50,30 +51,20 @@ def operands_of(
 ) -> tuple[Operands, Options]:  # fmt: skip
     """With `ratio`, w is eq. 9. Only shapes are checked here."""
     x, lengths, times = as_tensors(net.cast(x), lengths, times)
-    start, first, log_dispersion = net.hidden_start, net.observed_start, net.log_dispersion
+    start: Any = net.hidden_start
+    first: Any = net.observed_start
+    log_dispersion = net.log_dispersion
     if ratio and log_dispersion.requires_grad:
         log_dispersion = _RefuseGradient.apply(log_dispersion, _RATIO_AND_DISPERSION)
     if times is not None and times.requires_grad:
         times = _RefuseGradient.apply(times, "eq. 15 gives no gradient for times: detach them")
     learned, scored = isinstance(start, LearnedStart), isinstance(first, LearnedStart) and not ratio
-    o = Operands(
-        x=x.contiguous(),
-        bias=net.bias,
-        weight=net.weight,
-        log_dispersion=log_dispersion,
-        hidden_mean=start.mean,
-        hidden_log_scale=getattr(start, "log_scale", None),
-        coupling=getattr(start, "coupling", None),
-        observed_mean=first.mean if scored else None,
-        observed_log_scale=getattr(first, "log_scale", None) if scored else None,
-        hidden_spread=None if learned else getattr(start, "spread", None),
-        hidden_dispersion=net.hidden_dispersion,
-        hidden_whitening=net.hidden_whitening,
-        lengths=lengths,
-        times=times,
-        keys=None if draw.keys is None else moved(torch.atleast_1d(draw.keys), x.device),
-        seed=draw_seed(draw.generator, x.device),
-    )
+    tensors: list[Any] = [x.contiguous(), net.bias, net.weight, log_dispersion, start.mean]
+    tensors += (start.log_scale, start.coupling) if learned else (None, None)
+    tensors += (first.mean, first.log_scale) if scored else (None, None)
+    tensors += None if learned else start.spread, net.hidden_dispersion, net.hidden_whitening
+    keys = None if draw.keys is None else moved(torch.atleast_1d(draw.keys), x.device)
+    o = Operands._make([*tensors, lengths, times, keys, draw_seed(draw.generator, x.device)])
     tracked = torch.is_grad_enabled()
     return o, Options(
         dt=float(net.dt),

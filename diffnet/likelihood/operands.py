@@ -6,6 +6,7 @@ Leading dimensions broadcast to the value's, whose M = N · batch sequences take
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from torch import Tensor
@@ -52,30 +53,24 @@ class Options(NamedTuple):
 class Estimate(NamedTuple):
     value: Tensor  # (..., batch): the log of eq. 8, or NaN for a malformed sequence
     weights: Tensor  # (M, paths): w / Σ w
-    saved: Sequence[Tensor]  # five tensors, which each implementation chooses
+    saved: Sequence[Tensor]  # whatever the implementation needs for the gradient, if asked
 
 
 class Gradient(NamedTuple):
     """Each sequence counts as much as its gradient from upstream."""
 
-    sums: Tensor  # the fields of `Sums` end to end, so that one launch adds up their parts
+    sums: Tensor  # see `sum_places`: as one tensor, a single launch adds up their parts
     x: Tensor  # empty unless it was asked for
     activity: Tensor  # (M, S, H): reach² · E[z], where z = sigmoid(H)
 
 
-class Sums(NamedTuple):
-    """Each network's sums over its sequences, `(*B, ...)`. First comes eq. 15 for its operands."""
+class Place(NamedTuple):
+    start: int
+    stop: int
+    shape: Shape
 
-    bias: Tensor
-    weight: Tensor
-    log_dispersion: Tensor
-    squares: Tensor  # Σ E[ε²], for the noise ε that each observed node's steps needed
-    activity_square: Tensor  # Σ reach² · E[z zᵀ]
-    hidden_mean: Tensor  # this and the rest are empty unless they are learned
-    hidden_log_scale: Tensor
-    coupling: Tensor
-    observed_mean: Tensor
-    observed_log_scale: Tensor
+    def within(self, sums: Tensor) -> Tensor:
+        return sums[self.start : self.stop].view(self.shape)
 
 
 def shape_of(o: Operands) -> Shape:
@@ -88,19 +83,26 @@ def shape_of(o: Operands) -> Shape:
     )
 
 
-def sum_shapes(o: Operands) -> list[Shape]:
-    """Of the fields of `Sums`."""
+def sum_places(o: Operands) -> dict[str, Place]:
+    """Each network's sums over its sequences. Under an operand's name is eq. 15 for it."""
     (*networks, nodes), observed = o.bias.shape, o.x.shape[-1]
-    hidden = nodes - observed
-    own = [(nodes,), (nodes, nodes), (observed,), (observed,), (hidden, hidden)]
-    starts = o.hidden_log_scale, o.hidden_log_scale, o.coupling, o.observed_mean, o.observed_mean
-    return [(*networks, *shape) for shape in own] + [(0,) if t is None else t.shape for t in starts]
+    shapes: dict[str, Shape] = {
+        "bias": o.bias.shape,
+        "weight": o.weight.shape,
+        "log_dispersion": (*networks, observed),
+        "squares": (*networks, observed),  # Σ E[ε²], for the noise ε that a node's steps needed
+        "activity_square": (*networks, nodes - observed, nodes - observed),  # Σ reach² · E[z zᵀ]
+    }
+    starts = ["hidden_mean"] * (o.hidden_log_scale is not None)
+    for name in *starts, "hidden_log_scale", "coupling", "observed_mean", "observed_log_scale":
+        if (tensor := getattr(o, name)) is not None:
+            shapes[name] = tensor.shape
+    stops = list(accumulate(map(math.prod, shapes.values())))
+    return dict(zip(shapes, map(Place, [0, *stops], stops, shapes.values()), strict=True))
 
 
-def split_sums(sums: Tensor, o: Operands) -> Sums:
-    shapes = sum_shapes(o)
-    parts = sums.split_with_sizes([math.prod(shape) for shape in shapes])
-    return Sums(*map(Tensor.view, parts, shapes))
+def sum_size(o: Operands) -> int:
+    return [*sum_places(o).values()][-1].stop
 
 
 def check_operands(o: Operands, options: Options) -> None:

@@ -1,114 +1,137 @@
-"""Eq. 8 as a torch operator whose gradient is eq. 15, and not the derivative of the paths."""
+"""Eq. 8 as a function whose gradient is eq. 15, and not the derivative of the paths.
+
+Whatever traces torch sees the operators `diffnet::estimate` and `diffnet::gradient`. Other calls go
+around torch's dispatcher, which would take longer than a small batch does on a GPU.
+"""
 
 import math
-from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from diffnet.kernels import operators
 from diffnet.kernels.checks import require
-from diffnet.likelihood import stages
 from diffnet.likelihood.operands import (
-    Estimate,
     Gradient,
     Operands,
     Options,
-    check_operands,
+    Place,
     shape_of,
-    split_sums,
-    sum_shapes,
+    sum_places,
+    sum_size,
 )
-from seqbatch.precision import without_autocast
+from diffnet.likelihood.plans import implementation_for, plan_for
+from seqbatch.kernels.autograd import without_second_derivative
 
-_NAMES, _TENSORS = Operands._fields + Options._fields, len(Operands._fields)
-_SAVED = [f"saved{i}" for i in range(5)]
-
-
-def estimate(o: Operands, options: Options) -> Estimate:
-    value, weights, *saved = torch.ops.diffnet.estimate.default(*o, *options)
-    return Estimate(value, weights, saved)
+_TENSORS, _OPTIONS = len(Operands._fields), len(Options._fields)
+_SAVED = [f"saved{i}" for i in range(5)]  # the most that an implementation keeps
 
 
-def gradient(
-    o: Operands, options: Options, upstream: Tensor, of_x: bool, weights: Tensor,
-    saved: Sequence[Tensor],
-) -> Gradient:  # fmt: skip
-    """Eq. 15 for Σ upstream · value, from an `Estimate`."""
-    operator = torch.ops.diffnet.gradient.default
-    return Gradient(*operator(*o, *options, upstream, of_x, weights, *saved))
+def estimate(o: Operands, options: Options) -> tuple[Tensor, Tensor]:
+    """The value and the weights of an `Estimate`."""
+    if torch.compiler.is_compiling() or is_in_torch_dispatch_mode():
+        return torch.ops.diffnet.estimate.default(*o, *options)[:2]
+    return _Untraced.apply(*o, options)
 
 
-def _unpack(arguments: tuple[Any, ...]) -> tuple[Operands, Options, Any]:
-    """The checked arguments, and the module that can take them."""
-    o = Operands(*(t if t is None else t.contiguous() for t in arguments[:_TENSORS]))
-    options = Options(*arguments[_TENSORS : len(_NAMES)])
-    check_operands(o, options)
-    if operators.kernel_name(o.x.device) == "triton":
-        fused = import_module("diffnet.likelihood.cuda")
-        if fused.supports(o, options):
-            return o, options, fused
-    return o, options, stages
+class _Untraced(torch.autograd.Function):
+    """It has no `jvp`, so torch refuses forward-mode derivatives."""
+
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, Tensor]:
+        o = Operands._make(arguments[:-1])
+        ctx.plan = plan_for(o, arguments[-1])
+        value, weights, saved = ctx.plan.estimate(o)
+        _keep(ctx, o, [weights], saved)
+        return value, weights
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
+        if upstream is None:
+            return (None,) * (_TENSORS + 1)
+        o, (weights, *saved) = _kept(ctx)
+        with torch.no_grad():
+            found = ctx.plan.gradient(o, upstream, ctx.needs_input_grad[0], weights, saved)
+        gradients = _by_operand(found, ctx.plan.places, ctx.needs_input_grad)
+        return *without_second_derivative("diffnet::estimate", gradients, *o, upstream), None
+
+
+def _keep(ctx: Any, o: Operands, outputs: Any, others: Any = ()) -> None:
+    ctx.save_for_backward(*o, *outputs, *others)
+    ctx.mark_non_differentiable(*outputs)
+    ctx.set_materialize_grads(False)  # zeros for those outputs would each take a launch
+
+
+def _kept(ctx: Any) -> tuple[Operands, tuple[Tensor, ...]]:
+    tensors = ctx.saved_tensors
+    return Operands._make(tensors[:_TENSORS]), tensors[_TENSORS:]
+
+
+def _by_operand(found: Gradient, places: dict[str, Place], wanted: Any) -> tuple[Any, ...]:
+    def of(name: str) -> Tensor | None:
+        if name in places:
+            return places[name].within(found.sums)
+        if name in ("x", "times"):  # `operands_of` refuses the second only if it is asked for
+            return found.x if name == "x" else None
+        raise NotImplementedError(f"eq. 15 gives no gradient for {name}: detach it")
+
+    pairs = zip(Operands._fields, wanted, strict=False)
+    return tuple([of(name) if needed else None for name, needed in pairs])
+
+
+def _unpack(arguments: tuple[Any, ...]) -> tuple[Operands, Options, tuple[Any, ...]]:
+    end = _TENSORS + _OPTIONS
+    return Operands(*arguments[:_TENSORS]), Options(*arguments[_TENSORS:end]), arguments[end:]
+
+
+def _kept_shapes(o: Operands, options: Options) -> list[Any]:
+    """Of the weights and the saved tensors."""
+    saved = implementation_for(o, options).saved_shapes(o) if options.save else []
+    return [(math.prod(shape_of(o)), options.paths), *saved] + [(0,)] * (len(_SAVED) - len(saved))
 
 
 def _estimate(*arguments: Any) -> tuple[Tensor, ...]:
-    o, options, module = _unpack(arguments)
-    with without_autocast(o.x.device):
-        value, weights, saved = module.estimate(o, options)
-    return value, weights, *(t if options.save else t.new_empty(0) for t in saved)
+    o, options, _ = _unpack(arguments)
+    value, weights, saved = plan_for(o, options).estimate(o)
+    return value, weights, *saved, *(o.x.new_empty(0) for _ in _SAVED[len(saved) :])
 
 
 def _allocate_estimate(*arguments: Any) -> tuple[Tensor, ...]:
-    o, options, module = _unpack(arguments)
-    shape = shape_of(o)
-    saved = module.saved_shapes(o, shape) if options.save else [(0,)] * len(_SAVED)
-    return tuple(map(o.x.new_empty, [shape, (math.prod(shape), options.paths), *saved]))
+    o, options, _ = _unpack(arguments)
+    return tuple(map(o.x.new_empty, [shape_of(o), *_kept_shapes(o, options)]))
 
 
 def _gradient(*arguments: Any) -> Gradient:
-    o, options, module = _unpack(arguments)
-    upstream, of_x, *kept = arguments[len(_NAMES) :]
-    (weights, *saved), shape = map(Tensor.contiguous, kept), shape_of(o)
-    require(
-        o.x,
-        upstream=(upstream, shape),
-        weights=(weights, (math.prod(shape), options.paths)),
-        **dict(zip(_SAVED, zip(saved, module.saved_shapes(o, shape), strict=True), strict=True)),
-    )
-    with without_autocast(o.x.device):
-        return module.gradient(o, options, upstream, of_x, weights, saved)
+    o, options, (upstream, of_x, *kept) = _unpack(arguments)
+    plan, shapes = plan_for(o, options), _kept_shapes(o, options._replace(save=True))
+    expected = zip(["weights", *_SAVED], zip(kept, shapes, strict=True), strict=True)
+    require(o.x, upstream=(upstream, shape_of(o)), **dict(expected))
+    weights, *saved = map(Tensor.contiguous, kept)
+    return plan.gradient(o, upstream, of_x, weights, saved)
 
 
 def _allocate_gradient(*arguments: Any) -> Gradient:
-    o, of_x = Operands(*arguments[:_TENSORS]), arguments[len(_NAMES) + 1]
+    o, _, (_, of_x, *_) = _unpack(arguments)
     return Gradient(
-        o.x.new_empty(sum(map(math.prod, sum_shapes(o)))),
+        o.x.new_empty(sum_size(o)),
         o.x.new_empty(o.x.shape if of_x else (0,)),
         o.x.new_empty(math.prod(shape_of(o)), o.x.shape[-2] - 1, o.hidden_dispersion.shape[0]),
     )
 
 
 def _setup_context(ctx: Any, inputs: tuple[Any, ...], outputs: tuple[Tensor, ...]) -> None:
-    ctx.options = Options(*inputs[_TENSORS:])
-    ctx.save_for_backward(*inputs[:_TENSORS], *outputs[1:])
-    ctx.mark_non_differentiable(*outputs[1:])
-    ctx.set_materialize_grads(False)  # zeros for the other outputs would each take a launch
+    o, ctx.options, _ = _unpack(inputs)
+    _keep(ctx, o, outputs[1:])
 
 
-def _backward(ctx: Any, upstream: Tensor | None, *_: Tensor | None) -> tuple[Tensor | None, ...]:
+def _backward(ctx: Any, upstream: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
     if upstream is None:
-        return (None,) * len(_NAMES)
-    tensors, wanted = ctx.saved_tensors, dict(zip(_NAMES, ctx.needs_input_grad, strict=True))
-    o, (weights, *saved) = Operands(*tensors[:_TENSORS]), tensors[_TENSORS:]
-    found = gradient(o, ctx.options, upstream, wanted["x"], weights, saved)
-    known = split_sums(found.sums, o)._asdict() | {"x": found.x, "times": None}
-    if o.hidden_log_scale is None:
-        del known["hidden_mean"]
-    if unknown := [name for name in _NAMES if wanted[name] and name not in known]:
-        raise NotImplementedError(f"eq. 15 gives no gradient for {unknown[0]}: detach it")
-    return tuple(known[name] if wanted[name] else None for name in _NAMES)
+        return (None,) * (_TENSORS + _OPTIONS)
+    (o, kept), wanted = _kept(ctx), ctx.needs_input_grad
+    found = torch.ops.diffnet.gradient.default(*o, *ctx.options, upstream, wanted[0], *kept)
+    return _by_operand(Gradient(*found), sum_places(o), wanted) + (None,) * _OPTIONS
 
 
 _SCHEMA = operators.arguments_of(Operands, Options)

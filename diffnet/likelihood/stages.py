@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -15,7 +16,19 @@ from diffnet.particles.fused import filtered_rollout
 from diffnet.steps import Sequences, integrate, padded
 
 
-def estimate(o: Operands, options: Options) -> Estimate:
+class Stages:
+    def __init__(self, _: Operands, options: Options) -> None:
+        self.estimate = partial(estimate, options)
+        self.gradient = partial(gradient, options)
+
+    @staticmethod
+    def saved_shapes(o: Operands) -> list[Shape]:
+        (hidden, sources), steps = o.hidden_dispersion.shape, o.x.shape[-2] - 1
+        moments = (steps, hidden), (hidden, hidden), (steps, sources), (sources, hidden)
+        return [(math.prod(shape_of(o)), *own) for own in ((steps, o.x.shape[-1]), *moments)]
+
+
+def estimate(options: Options, o: Operands) -> Estimate:
     data, shape = padded(o.x, o.lengths, o.times, options.dt), shape_of(o)
     recursion, found = recursion_of(o, options, data)
     if options.threshold is None or not recursion.drive.numel():
@@ -29,14 +42,7 @@ def estimate(o: Operands, options: Options) -> Estimate:
     if options.undriven:
         sound &= ~o.weight[..., : len(o.hidden_dispersion), -o.x.shape[-1] :].any()
     weights, *saved = (t.contiguous() for t in (result.weights, found.residual, *result[2:]))
-    return Estimate(value.where(sound, torch.nan), weights, saved)
-
-
-def saved_shapes(o: Operands, shape: Shape) -> list[Shape]:
-    (hidden, sources), (frames, observed) = o.hidden_dispersion.shape, o.x.shape[-2:]
-    steps = frames - 1
-    own = (steps, observed), (steps, hidden), (hidden, hidden), (steps, sources), (sources, hidden)
-    return [(math.prod(shape), *sizes) for sizes in own]
+    return Estimate(value.where(sound, torch.nan), weights, saved if options.save else [])
 
 
 def recursion_of(o: Operands, options: Options, data: Sequences) -> tuple[Recursion, Residuals]:
@@ -60,7 +66,7 @@ def recursion_of(o: Operands, options: Options, data: Sequences) -> tuple[Recurs
 
 
 def gradient(
-    o: Operands, options: Options, upstream: Tensor, of_x: bool, weights: Tensor,
+    options: Options, o: Operands, upstream: Tensor, of_x: bool, weights: Tensor,
     saved: Sequence[Tensor],
 ) -> Gradient:  # fmt: skip
     """By eq. 11, ∇ log L sums each step's innovation dI times 1 for b, and sigmoid(X) for W.

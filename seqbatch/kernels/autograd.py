@@ -40,10 +40,7 @@ def register_gradient(
             assert backward is not None
             with torch.no_grad():
                 gradients = backward(ctx, *slopes)
-            if not torch.is_grad_enabled():
-                return gradients
-            causes = *ctx.saved_tensors, *slopes
-            return tuple(g if g is None else _Final.apply(title, g, *causes) for g in gradients)
+            return without_second_derivative(title, gradients, *ctx.saved_tensors, *slopes)
 
     def dispatch(*inputs: Any) -> Any:
         tensors = [value for value in inputs if isinstance(value, Tensor)]
@@ -54,6 +51,15 @@ def register_gradient(
         return run(*inputs)
 
     library.impl(name, dispatch, "Autograd")
+
+
+def without_second_derivative(
+    title: str, gradients: tuple[Tensor | None, ...], *causes: Tensor | None
+) -> tuple[Tensor | None, ...]:
+    """What a `backward` should return for gradients that it found outside autograd."""
+    if not torch.is_grad_enabled():
+        return gradients
+    return tuple(g if g is None else _Final.apply(title, g, *causes) for g in gradients)
 
 
 class _Final(torch.autograd.Function):

@@ -12,6 +12,8 @@ from torch.utils.data import DataLoader
 ROOT = Path(__file__).parents[2]
 PACKAGES = "diffnet", "hmm", "lipread", "manifold", "seqbatch", "tracking"
 INTERPRETING = os.environ.get("TRITON_INTERPRET") == "1"
+# The most that a program may take, in bytes. For sm_80 it is what sm_86 and sm_89 allow.
+SHARED_MEMORY = {75: 64 * 1024, 80: 99 * 1024, 90: 227 * 1024}
 
 
 def run_python(*arguments, cwd=ROOT, **environment):

@@ -1,2 +1,0 @@
-def supports(o, options):
-    return False
