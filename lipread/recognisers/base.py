@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +16,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Scores = dict[str, float]  # of the labels that a clip may have; the highest is the answer
+
+
+class Example(NamedTuple):
+    """One labelled clip, without its augmented copies."""
+
+    batch: ClipBatch
+    pictures: Callable[[], Tensor | None]  # reads what the features saw, if they saw pictures
 
 
 class Recogniser(nn.Module, ABC):
@@ -47,8 +54,8 @@ class Recogniser(nn.Module, ABC):
     def read(self, batch: ClipBatch) -> list[Scores]:
         """For each clip, the labels that it may have. The label "" means that nothing was said."""
 
-    def figures(self, batch: ClipBatch) -> Iterator[tuple[str, "Figure"]]:
-        """Titled pictures for reports, of what it has learned and makes of one labelled clip."""
+    def figures(self, clip: Example, others: Iterable[Example]) -> Iterator[tuple[str, "Figure"]]:
+        """Titled pictures for reports, of what it makes of a clip. `others` are of its speaker."""
         yield from ()
 
 

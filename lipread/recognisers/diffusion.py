@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,7 +10,7 @@ from torch import Tensor
 import diffnet
 from lipread.common.settings import at_least
 from lipread.features.batches import ClipBatch, kept
-from lipread.recognisers.base import WordRecogniser
+from lipread.recognisers.base import Example, WordRecogniser
 from seqbatch import Reiterable
 from seqbatch.ranks import Group, summed
 
@@ -50,6 +51,11 @@ class PaperNetworks(WordRecogniser):
 
     def forward(self, batch: ClipBatch) -> Tensor:
         return self.scores(self.bank, batch)
+
+    def figures(self, clip: Example, others: Iterable[Example]) -> Iterator[tuple[str, Any]]:
+        from lipread.recognisers.network_figures import network_figures  # Matplotlib loads slowly
+
+        return network_figures(self, clip, others)
 
     def scores(self, bank: diffnet.NetworkBank, batch: ClipBatch) -> Tensor:
         # Each view gets paths of its own, so that their mean has less sampling error.

@@ -3,6 +3,7 @@
 import base64
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache as memoised
 from html import escape
 from pathlib import Path
 
@@ -10,18 +11,19 @@ import torch
 import yaml
 
 from lipread.common.word_alignment import errors_and_words
+from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.experiment.predictions import Prediction
 from lipread.experiment.runs import Run
 from lipread.features import FeatureCache, build_features
 from lipread.prediction.model_file import read_model
+from lipread.recognisers.base import Example
 from lipread.reports.confusion import confusion_png
 from lipread.reports.metrics import Metrics, connected
-from lipread.reports.networks import network_figure
 from lipread.reports.pictures import curves_png, png_of, strip_png
 from lipread.reports.text import look_alikes, summary
 
-_MISTAKES, _EXAMPLES = 12, 3
+_MISTAKES, _EXAMPLES, _OTHERS = 12, 3, 30
 _HEAD = """<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
@@ -103,15 +105,19 @@ def _own_figures(run: Run, predictions: Sequence[Prediction], cache: Path) -> It
     clips = [p.clip for p in predictions if p.fold == fold] or run.clips
     examples = {c.label: c for c in clips if {*run.words_in(c.label)} <= {*pipeline.words}}
     store = FeatureCache(cache, gigabytes=math.inf)
-    for clip in [clip for clip in examples.values() if not clip.missing()][:_EXAMPLES]:
+
+    @memoised
+    def example(clip: Clip) -> Example:
         (batch,) = store.batches(pipeline.features, [clip])
-        figures = [*pipeline.recogniser.figures(pipeline.features(batch))]
-        if network := network_figure(pipeline, clip, run.clips, store):
-            figures.append(("The word's network over a clip", network))
-        for title, figure in figures:
-            yield _figure(
-                escape(title), f"{clip.label}, {clip.speaker}", _image(png_of(figure), title)
-            )
+        pictures = memoised(lambda: pipeline.features.source.pictures(clip))
+        return Example(pipeline.features(batch.originals()), pictures)
+
+    for clip in [clip for clip in examples.values() if not clip.missing()][:_EXAMPLES]:
+        own = [c for c in run.clips if c.speaker == clip.speaker and c != clip and not c.missing()]
+        others = map(example, own[:: len(own) // _OTHERS + 1])
+        for title, figure in pipeline.recogniser.figures(example(clip), others):
+            image = _image(png_of(figure), title)
+            yield _figure(escape(title), f"{clip.label}, {clip.speaker}", image)
 
 
 def _figure(caption: str, aside: str, content: str) -> str:

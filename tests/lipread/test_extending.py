@@ -17,10 +17,10 @@ from lipread.testing import check_features, check_recogniser
 
 OWN = "gru", "dct", "named"
 DRAWING = """
-    def figures(self, batch):
+    def figures(self, clip, others):
         from matplotlib.figure import Figure
 
-        yield f"<i>Gates for {batch.labels[0]}", Figure((2, 1))
+        yield f"<i>Gates for {clip.batch.labels[0]}", Figure((2, 1))
 """
 
 

@@ -60,6 +60,6 @@ def test_the_page_holds_its_pictures_and_keeps_text_as_text(tmp_path):
 @pytest.mark.parametrize(("folds", "pictures"), [(3, 2), (0, 1)])
 def test_a_run_with_no_frames_or_no_test_has_a_page(tmp_path, folds, pictures):
     manifest = array_manifest(tmp_path / "clips", noise=3)
-    train(manifest, tmp_path / "run", "protocol=all", f"protocol.folds={folds}")
+    train(manifest, tmp_path / "run", "model=hmm", "protocol=all", f"protocol.folds={folds}")
     command("evaluate", tmp_path / "run", "--report", tmp_path / "page.html")
     assert len(Page(tmp_path / "page.html").images) == pictures

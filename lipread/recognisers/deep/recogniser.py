@@ -15,6 +15,7 @@ from lipread.common.settings import at_least, check_number
 from lipread.errors import InputError
 from lipread.features.batches import ClipBatch
 from lipread.recognisers import WordRecogniser, build_recogniser
+from lipread.recognisers.base import Example
 from lipread.recognisers.deep.augmentation import Augmentation
 from lipread.recognisers.deep.encoder import MouthEncoder, convolutions
 from lipread.recognisers.deep.hmm_head import HMMClassifier
@@ -142,6 +143,11 @@ class DeepNetworks(_DeepWords):
     @property
     def bank(self) -> NetworkBank:
         return self.classifier.bank
+
+    def figures(self, clip: Example, others: Iterable[Example]) -> Iterator[tuple[str, Any]]:
+        from lipread.recognisers.network_figures import network_figures  # Matplotlib loads slowly
+
+        return network_figures(self, clip, others)
 
     def observed(self, batch: ClipBatch) -> tuple[Tensor, None]:
         """What the observed nodes are held to, for the first view of each clip."""

@@ -1,44 +1,50 @@
 """What a word's diffusion network has learned: its hidden paths, and the mouths that it recalls."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator
+from typing import Protocol
 
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from diffnet import DiffusionNetwork
-from lipread.corpora import Clip
-from lipread.features import FeatureCache
-from lipread.prediction.pipeline import Pipeline
-from lipread.recognisers.deep import DeepNetworks
-from lipread.recognisers.diffusion import PaperNetworks
+from diffnet import DiffusionNetwork, NetworkBank
+from lipread.features.batches import ClipBatch
+from lipread.recognisers.base import Example
 
-_PATHS, _SAMPLES, _MOUTHS, _REFERENCES = 20, 64, 10, 30
+_PATHS, _SAMPLES, _MOUTHS = 20, 64, 10
+_TITLE = "The word's network over a clip"
 
 
-@torch.no_grad()
-def network_figure(
-    pipeline: Pipeline, clip: Clip, others: Sequence[Clip], store: FeatureCache
-) -> Figure | None:
-    """For the network of the clip's word, if there is one, and it has hidden nodes.
+class Networks(Protocol):
+    words: list[str]
+
+    @property
+    def bank(self) -> NetworkBank: ...
+
+    def observed(self, batch: ClipBatch) -> tuple[Tensor, Tensor | None]: ...
+
+
+def network_figures(
+    model: Networks, clip: Example, others: Iterable[Example]
+) -> Iterator[tuple[str, Figure]]:
+    """For the network of the clip's word, if it has hidden nodes.
 
     A network makes features, not pictures. So each frame that it makes is shown by the nearest
-    frame in this speaker's `others`, whatever their words.
+    frame in the speaker's `others`, whatever their words.
     """
-    model = pipeline.recogniser
-    if not (isinstance(model, PaperNetworks | DeepNetworks) and model.bank.networks.hidden):
-        return None
+    if model.bank.networks.hidden:
+        yield _TITLE, _figure(model, clip, others)
 
-    def observed(clip: Clip) -> tuple[Tensor, Tensor | None]:
-        (batch,) = store.batches(pipeline.features, [clip])
-        x, times = model.observed(pipeline.features(batch.originals()))
+
+def _figure(model: Networks, clip: Example, others: Iterable[Example]) -> Figure:
+    def observed(example: Example) -> tuple[Tensor, Tensor | None]:
+        x, times = model.observed(example.batch)
         return x[0], None if times is None else times[0]
 
-    networks, word, (x, times) = model.bank.networks, model.words.index(clip.label), observed(clip)
-    pictures, generator = cache(pipeline.features.source.pictures), torch.Generator().manual_seed(0)
-    rows = [["paths", "weights", "nodes"], *[["mouths"] * 3] * (pictures(clip) is not None)]
+    networks, word = model.bank.networks, model.words.index(clip.batch.labels[0])
+    (x, times), generator = observed(clip), torch.Generator().manual_seed(0)
+    rows = [["paths", "weights", "nodes"], *[["mouths"] * 3] * (clip.pictures() is not None)]
     figure = Figure((8.6, 2.3 * len(rows)), layout="constrained")
     axes = figure.subplot_mosaic(rows, width_ratios=[3, 1.6, 3])  # type: ignore[arg-type]
     states, weights = networks.hidden_paths(x[None], None, times, _PATHS, generator=generator)
@@ -46,13 +52,12 @@ def network_figure(
     if "mouths" not in axes:
         return figure
 
-    def mouth(clip: Clip, share: float) -> Tensor:
-        images = pictures(clip)
+    def mouth(example: Example, share: float) -> Tensor:
+        images = example.pictures()
         assert images is not None
         return images[round(share * (len(images) - 1))]
 
-    own = [c for c in others if c.speaker == clip.speaker and c != clip and not c.missing()]
-    known = [(c, observed(c)[0]) for c in own[:: len(own) // _REFERENCES + 1] or [clip]]
+    known = [(c, observed(c)[0]) for c in [*others] or [clip]]
     places = [(c, share) for c, part in known for share in torch.linspace(0, 1, len(part)).tolist()]
     frames = torch.cat([part for _, part in known])
     strips = {"the clip": [(clip, share) for share in torch.linspace(0, 1, _MOUTHS).tolist()]}
