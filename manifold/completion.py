@@ -77,7 +77,7 @@ def _search(starts: Tensor, unknown: Tensor, constraints: Sequence[Constraint]) 
         return torch.stack([each.closest(x)[1].square().sum(1) for each in constraints]).sum(0)
 
     x, unknown = starts.flatten(0, 1).clone(), unknown.repeat(len(starts), 1)
-    grain = min(float(each.surface.grain) for each in constraints)
+    resolution = min(float(each.surface.resolution) for each in constraints)
     costs, damping = cost(x), x.new_full((len(x),), 0.1)
     active = torch.arange(len(x), device=x.device)
     for _ in range(MAX_STEPS):
@@ -87,13 +87,13 @@ def _search(starts: Tensor, unknown: Tensor, constraints: Sequence[Constraint]) 
         x[active[better]] += step[better]
         costs[active[better]] = trial[better]
         damping[active] = (damping[active] * torch.where(better, 0.1, 10)).clamp_min(LEAST_DAMPING)
-        if not len(active := active[step.norm(dim=1) > 1e-4 * grain]):
+        if not len(active := active[step.norm(dim=1) > 1e-4 * resolution]):
             break
 
     # Patches go on for ever, so a perfect fit may be far from any sample.
     for each in constraints:
         costs += each.surface.overshoot(each.closest(x)[0]).square()
-    ties = (1e-2 * grain) ** 2 * torch.arange(len(starts), device=x.device)  # go to the first
+    ties = (1e-2 * resolution) ** 2 * torch.arange(len(starts), device=x.device)  # go to the first
     best = (costs.view(starts.shape[:2]) + ties[:, None]).argmin(0)
     return x.view_as(starts)[best, torch.arange(len(best), device=x.device)]
 

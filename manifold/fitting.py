@@ -13,6 +13,7 @@ from manifold.learner import Learner
 from manifold.local import principal_axes
 from manifold.patches import Patches
 from manifold.refinement import descend, em_round
+from manifold.repeats import merge_repeats
 from manifold.selection import Selection, held_out_masks
 
 SAMPLE = 16384  # points that are learned from, unless the patches asked for need more
@@ -74,7 +75,7 @@ def learn(points: Tensor, groups: Tensor | None, options: Options) -> dict[str, 
 
 
 def _learn_patches(sample: Tensor, masks: list[Tensor], options: Options) -> tuple[Patches, int]:
-    """Rehearse with points held out, then do what worked with all of them."""
+    """Choose the settings with points held out, then fit all of them."""
     dim = options.dim or 1
     if any((~mask).sum() <= dim for mask in masks):
         raise ValueError(f"holding out a group must leave at least {dim + 1} distinct points")
@@ -116,7 +117,8 @@ def _check(points: Tensor, groups: Tensor | None, dim: int) -> None:
 def _distinct_sample(points: Tensor, options: Options) -> tuple[Tensor, Tensor]:
     """A shuffled sample, and its indices, in float64 on the CPU: that suits small eigenproblems.
 
-    Repeats are dropped: they would give patches no width, and held-out points a twin.
+    Repeats count once, with or without jitter: they would give patches no width, and held-out
+    points a twin.
     """
     generator = torch.Generator().manual_seed(options.seed)
     affordable = min(SAMPLE, SAMPLE_NUMBERS // points.shape[1])
@@ -129,6 +131,8 @@ def _distinct_sample(points: Tensor, options: Options) -> tuple[Tensor, Tensor]:
         kept = kept[torch.from_numpy(np.sort(first))]
         if len(kept) > wanted // 2:
             break
+    sample = points[kept].cpu().double()
     if len(kept) < (needed := 2 * (options.dim or 1) + 2):
         raise ValueError(f"fitting needs at least {needed} distinct points, not {len(kept)}")
-    return points[kept].cpu().double(), kept
+    merged, firsts = merge_repeats(sample)
+    return (merged, kept[firsts]) if len(merged) >= needed else (sample, kept)

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from manifold import paths
-from manifold.paths import Trips
+from manifold.paths import PathProblem
 from manifold.polyline import even_fractions, lengthen, on_each, points_along, respace, step_lengths
 from manifold.surface import Surface
 from seqbatch.resampling import locate
 
-METHODS: dict[str, Callable[[Trips], Tensor]] = {
+METHODS: dict[str, Callable[[PathProblem], Tensor]] = {
     "free_fall": paths.free_fall,
     "walk": paths.surface_walk,
     "snake": paths.surface_snake,
@@ -37,29 +37,29 @@ def interpolate(
 
     feet = paths.project_nodes(surface, ends)
     settled = paths.project_nodes(surface, feet)
-    guide, found = _guide(surface, feet)
+    graph_path, found = _graph_path(surface, feet)
     # A power of two, so that pairs share work and yet each path depends on its own pair alone.
-    detail = step_lengths(guide.detach()).sum(1) / surface.grain
+    detail = step_lengths(graph_path.detach()).sum(1) / surface.resolution
     segments = (2 ** detail.clamp(4, MAX_SEGMENTS).log2().ceil()).long().where(found, 0)
     points = between(feet)
     for count in segments[found].unique().tolist():
         members = (segments == count).nonzero()[:, 0]
         for block in members.split(max(1, BLOCK // (count * surface.features))):
-            trips = Trips(surface, guide[block], settled[block] - feet[block], count)
-            nodes, asked = _mend(trips, METHODS[method](trips)), torch.isin(pair, block)
+            problem = PathProblem(surface, graph_path[block], settled[block] - feet[block], count)
+            nodes, asked = _repair(problem, METHODS[method](problem)), torch.isin(pair, block)
             points[asked] = points_along(
                 nodes, torch.searchsorted(block, pair[asked]), fraction[asked]
             )
 
     # The surface gives the bend, and the line carries what it cannot express of the two ends.
     bend = surface.project(points) - between(settled)
-    return between(ends) + (found * _trust(ends, feet))[pair, None] * bend, found
+    return between(ends) + (found * _surface_weight(ends, feet))[pair, None] * bend, found
 
 
-def _trust(ends: Tensor, feet: Tensor) -> Tensor:
+def _surface_weight(ends: Tensor, feet: Tensor) -> Tensor:
     """1 for ends on the surface, falling to 0 as they lie farther from it than from each other.
 
-    The surface is then a poor witness to what lies between them, as for an unfamiliar face.
+    The surface then says little of what lies between them, as for an unfamiliar face.
     """
     apart = feet.diff(dim=1).square().sum((1, 2))
     total = apart + (ends - feet).square().sum((1, 2))
@@ -107,12 +107,12 @@ def _locate(times: Tensor, new_times: Tensor) -> tuple[Tensor, Tensor]:
     return before.where(fraction < 1, after), fraction.frac()  # so the last frame is held
 
 
-def _guide(surface: Surface, feet: Tensor) -> tuple[Tensor, Tensor]:
+def _graph_path(surface: Surface, feet: Tensor) -> tuple[Tensor, Tensor]:
     """A rough path through the centres of a chain of linked patches, and whether there is one."""
     first, last = feet.unbind(1)
     patch, goal = surface.project.nearest(first), surface.project.nearest(last)
     # Within a cell's breadth the surface has no folds and no gaps.
-    patch = patch.where((last - first).norm(dim=1) > 2 * surface.grain, goal)
+    patch = patch.where((last - first).norm(dim=1) > 2 * surface.resolution, goal)
     found = surface.next_patch[goal, patch] >= 0
     patch, nodes = patch.where(found, goal), [first]
     while ((patch := surface.next_patch[goal, patch]) != goal).any():
@@ -120,26 +120,33 @@ def _guide(surface: Surface, feet: Tensor) -> tuple[Tensor, Tensor]:
     return torch.stack([*nodes, last], 1), found
 
 
-def _mend(trips: Trips, nodes: Tensor) -> Tensor:
+def _repair(problem: PathProblem, nodes: Tensor) -> Tensor:
     """Replace the paths that leave the surface.
 
     All three methods head straight for the target, so all can leap a fold of the surface or
-    stall opposite the target. There the guide is pulled taut instead, and should that slip off
-    as well, it is taken as it is.
+    stall opposite the target. There the graph path is shortened instead, and should that leave the
+    surface as well, it is taken as it is.
     """
-    if (torn := _torn(trips, nodes)).any():
-        trips, size = trips.only(torn), max(nodes.shape[1], trips.segments + 1)
-        taut, guide = paths.tighten(trips), respace(trips.guide, trips.segments)
-        mended = torch.where(_torn(trips, taut)[:, None, None], guide, taut)
-        nodes = lengthen(nodes, size).index_put((torn,), lengthen(mended, size))
+    if (failed := _leaves_surface(problem, nodes)).any():
+        problem, size = problem.only(failed), max(nodes.shape[1], problem.segments + 1)
+        shortened, graph_path = (
+            paths.shorten(problem),
+            respace(problem.graph_path, problem.segments),
+        )
+        repaired = torch.where(
+            _leaves_surface(problem, shortened)[:, None, None], graph_path, shortened
+        )
+        nodes = lengthen(nodes, size).index_put((failed,), lengthen(repaired, size))
     return nodes
 
 
 @torch.no_grad()
-def _torn(trips: Trips, nodes: Tensor) -> Tensor:
+def _leaves_surface(problem: PathProblem, nodes: Tensor) -> Tensor:
     """Whether a path jumps, or hangs between two folds, where P(P(x)) moves on from P(x)."""
-    grain, landed = trips.surface.grain, trips.land(nodes)
-    length = step_lengths(trips.guide).sum(1)
-    jumps = step_lengths(landed).amax(1) > (3 * length / trips.segments).maximum(2 * grain)
-    hangs = (trips.land(landed) - landed).norm(dim=2).amax(1) > grain / 3
-    return (jumps | hangs) & (length > 2 * grain)
+    resolution, projected = problem.surface.resolution, problem.project(nodes)
+    length = step_lengths(problem.graph_path).sum(1)
+    jumps = step_lengths(projected).amax(1) > (3 * length / problem.segments).maximum(
+        2 * resolution
+    )
+    hangs = (problem.project(projected) - projected).norm(dim=2).amax(1) > resolution / 3
+    return (jumps | hangs) & (length > 2 * resolution)

@@ -13,21 +13,21 @@ from manifold.surface import Surface
 
 RESPACINGS = 3
 SNAKE_STEPS = 6  # between respacings
-TIGHTENINGS = 8
+NEWTON_STEPS = 8
 
 
-class Trips(NamedTuple):
+class PathProblem(NamedTuple):
     """Pairs of points to be joined by paths of `(pairs, nodes, features)`."""
 
     surface: Surface
-    guide: Tensor  # a rough path from the start to the end of each pair
+    graph_path: Tensor  # for each pair, through the centres of linked patches
     drift: Tensor  # P(v) − v at the two ends: (pairs, 2, features)
     segments: int
 
-    def only(self, chosen: Tensor) -> "Trips":
-        return self._replace(guide=self.guide[chosen], drift=self.drift[chosen])
+    def only(self, chosen: Tensor) -> "PathProblem":
+        return self._replace(graph_path=self.graph_path[chosen], drift=self.drift[chosen])
 
-    def land(self, nodes: Tensor, progress: Tensor | None = None) -> Tensor:
+    def project(self, nodes: Tensor, progress: Tensor | None = None) -> Tensor:
         """P, less its drift, so that it leaves both ends where they are.
 
         Where patches disagree P(P(x)) is not P(x), and a path that was projected again and again
@@ -38,33 +38,35 @@ class Trips(NamedTuple):
         return project_nodes(self.surface, nodes) - drift
 
 
-def free_fall(trips: Trips) -> Tensor:
+def free_fall(problem: PathProblem) -> Tensor:
     """Section 3.1: the straight line, whose points fall to the surface when they are read."""
-    return respace(trips.guide[:, [0, -1]], trips.segments)
+    return respace(problem.graph_path[:, [0, -1]], problem.segments)
 
 
-def surface_walk(trips: Trips) -> Tensor:
+def surface_walk(problem: PathProblem) -> Tensor:
     """Section 3.2: step towards the target, project, and repeat."""
-    stride = step_lengths(trips.guide).sum(1, keepdim=True) / trips.segments
-    nodes, target = [trips.guide[:, 0]], trips.guide[:, -1]
-    for step in range(1, 2 * trips.segments):
+    stride = step_lengths(problem.graph_path).sum(1, keepdim=True) / problem.segments
+    nodes, target = [problem.graph_path[:, 0]], problem.graph_path[:, -1]
+    for step in range(1, 2 * problem.segments):
         here = nodes[-1]
         arrived = (target - here).norm(dim=1, keepdim=True) <= 1.5 * stride
         if arrived.all():
             break
-        ahead = here + heading(trips.surface, here, target - here, stride)
-        landed = trips.land(ahead[:, None], here.new_tensor(min(step / trips.segments, 1)))
-        nodes.append(torch.where(arrived, here, landed[:, 0]))
+        ahead = here + heading(problem.surface, here, target - here, stride)
+        projected = problem.project(
+            ahead[:, None], here.new_tensor(min(step / problem.segments, 1))
+        )
+        nodes.append(torch.where(arrived, here, projected[:, 0]))
     return torch.stack([*nodes, target], 1)
 
 
-def surface_snake(trips: Trips) -> Tensor:
+def surface_snake(problem: PathProblem) -> Tensor:
     """Section 3.3: relax the straight line towards a minimum of the snake's energy."""
-    nodes = free_fall(trips)
-    stiffness = 16 if trips.segments > 8 else 1  # it smooths over two nodes, or one of a few
+    nodes = free_fall(problem)
+    stiffness = 16 if problem.segments > 8 else 1  # it smooths over two nodes, or one of a few
     for _ in range(RESPACINGS):  # it evens out its nodes slowly, so do that for it
-        steps = snake_steps(respace(nodes, trips.segments), trips.land, stiffness)
-        nodes = trips.land(next(islice(steps, SNAKE_STEPS - 1, None)))
+        steps = snake_steps(respace(nodes, problem.segments), problem.project, stiffness)
+        nodes = problem.project(next(islice(steps, SNAKE_STEPS - 1, None)))
     return nodes
 
 
@@ -86,18 +88,18 @@ def snake_steps(
         yield nodes
 
 
-def tighten(trips: Trips) -> Tensor:
-    """Pull the guide taut, by Newton steps on its length: only bends within the surface count."""
-    nodes = trips.land(respace(trips.guide, trips.segments))
+def shorten(problem: PathProblem) -> Tensor:
+    """Newton steps on the graph path's length: only bends within the surface count."""
+    nodes = problem.project(respace(problem.graph_path, problem.segments))
     bending = torch.eye(nodes.shape[1], dtype=nodes.dtype, device=nodes.device).diff(n=2, dim=0)
     straighten = pad(-bending[:, 1:-1].inverse(), (1, 1, 1, 1))
-    for left in range(TIGHTENINGS, 0, -1):
+    for left in range(NEWTON_STEPS, 0, -1):
         bends = pad(bending @ nodes, (0, 0, 1, 1)) / 4  # small, so that P is linear over them
-        move = 4 * straighten @ (trips.land(nodes + bends) - trips.land(nodes))
+        move = 4 * straighten @ (problem.project(nodes + bends) - problem.project(nodes))
         longest = move.norm(dim=2, keepdim=True).amax(1, keepdim=True)
-        allowed = 4 * trips.surface.grain * left / TIGHTENINGS  # or it might leap a fold
-        nodes = trips.land(nodes + move * (allowed / longest.maximum(allowed)))
-        nodes = trips.land(respace(nodes, trips.segments))
+        allowed = 4 * problem.surface.resolution * left / NEWTON_STEPS  # or it might leap a fold
+        nodes = problem.project(nodes + move * (allowed / longest.maximum(allowed)))
+        nodes = problem.project(respace(nodes, problem.segments))
     return nodes
 
 
@@ -105,7 +107,7 @@ def heading(surface: Surface, here: Tensor, direction: Tensor, stride: Tensor) -
     """A full stride in the part of `direction` that the surface allows, however small that is."""
 
     def scaled(vectors: Tensor) -> Tensor:
-        return vectors / (vectors.norm(dim=1, keepdim=True) + 1e-12 * surface.grain) * stride
+        return vectors / (vectors.norm(dim=1, keepdim=True) + 1e-12 * surface.resolution) * stride
 
     ahead, still = surface.project(torch.cat([here + scaled(direction), here])).chunk(2)
     return scaled(ahead - still)

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from manifold.patches import Patches, foot, heights, orthonormalise
+from seqbatch.chunks import chunk_elements
 
-CACHED = 2**19  # numbers in an intermediate result that stays in the processor's cache
 TILE = 64  # queries that meet one patch in one small matrix product
 
 
@@ -45,14 +45,18 @@ class Projector:
         self.sharpness = math.log2(math.e) / patches.widths[:, None] ** 2
         self._rows, self._row_bias = self.basis.flatten(0, 1), self.bias.flatten(0, 1)
         self._sections = (1, patches.dim, patches.normals)
-        count, features = patches.centres.shape
-        self._dense_size = max(TILE, CACHED // len(self._rows))
-        self.block_size = max(self._dense_size, min(2 * CACHED, 256 * CACHED // features) // count)
+        (count, features), device = patches.centres.shape, patches.centres.device
+        elements = chunk_elements(device)
+        self.block_size = self._dense_size = max(TILE, elements // len(self._rows))
+        self._prunes = device.type == "cpu"  # a GPU would have to wait for the list of pairs
+        if self._prunes:
+            sparse_size = min(2 * elements, 256 * elements // features) // count
+            self.block_size = max(self._dense_size, sparse_size)
 
     def __call__(self, x: Tensor) -> Tensor:
         if x.shape[0] <= self._dense_size:
             return self._dense(x)
-        return blockwise(self._sparse, x, self.block_size)
+        return blockwise(self._sparse if self._prunes else self._dense, x, self.block_size)
 
     def closeness(self, x: Tensor) -> Tensor:
         """(‖x‖² − ‖x − cᵢ‖²) / 2: `(patches, points)`."""

@@ -26,7 +26,7 @@ class Surface:
         self.coverage = coverage
         self.project = Projector(self.patches)
         # About half a cell's radius: the surface has no finer detail.
-        self.grain = self.patches.widths.median() * self.patches.dim**0.5
+        self.resolution = self.patches.widths.median() * self.patches.dim**0.5
 
     def enter(self, x: Tensor) -> Tensor:
         """From `(..., features)` to `(points, features)`."""
@@ -74,7 +74,7 @@ class Surface:
         """`[goal, i]` follows patch i on the shortest chain of links; negative if none does."""
         from scipy.sparse.csgraph import shortest_path  # slow to import, and seldom needed
 
-        lengths = separations(self.patches.centres.cpu().double() / float(self.grain)) + 1e-3
+        lengths = separations(self.patches.centres.cpu().double() / float(self.resolution)) + 1e-3
         graph = lengths.where(self.coverage.links.cpu(), 0).numpy()
         _, following = shortest_path(graph, directed=False, return_predecessors=True)
         following = torch.from_numpy(following).long()

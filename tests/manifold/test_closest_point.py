@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from support.manifolds import assert_near, fitted
 
 from manifold import Manifold
-from manifold.patches import foot
+from manifold.patches import Patches, foot
+from manifold.projector import Projector
 from manifold.shapes import embed, sphere, torus
 
 
@@ -152,3 +153,12 @@ def test_many_features_are_learned_in_their_leading_subspace():
     m = Manifold().fit(points[:300])
     assert m.dim == 1
     assert_near(m(1.2 * points[300:]), points[300:], 2e-3)
+
+
+def test_a_gpu_gets_a_few_large_blocks_and_never_waits():
+    """Meta tensors have no values, so any wait for one would be an error."""
+    shapes = (256, 80), (256, 6, 80), (256, 1, 5, 5), (256,), (100_000, 80)
+    *patches, x = (torch.empty(shape, device="meta") for shape in shapes)
+    projector = Projector(Patches(*patches))
+    assert projector(x).shape == x.shape
+    assert projector.block_size > len(x) / 4

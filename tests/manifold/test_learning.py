@@ -8,6 +8,7 @@ from manifold.kmeans import kmeans, nearest
 from manifold.learner import Learner, Settings
 from manifold.projector import Projector
 from manifold.refinement import descend, em_round
+from manifold.repeats import merge_repeats
 from manifold.selection import held_out_masks
 from manifold.shapes import embed, sphere, swiss_roll, torus
 
@@ -123,6 +124,32 @@ def test_repeated_points_and_fewer_points_than_patches():
     m = Manifold(patches=50).fit(points.repeat(40, 1))
     assert m.patches <= 12
     assert_near(m(points), points, 0.1)
+
+
+def test_jittered_triplicates_fit_as_well_as_their_originals():
+    points, truth = sphere(300), sphere(200)
+    fits = [Manifold().fit(x + 1e-3 * torch.randn_like(x)) for x in (points, points.repeat(3, 1))]
+    once, thrice = ((m(1.1 * truth) - truth).norm(dim=1).mean() for m in fits)
+    assert fits[1].dim == 2
+    assert thrice < 1.5 * once
+
+
+@pytest.mark.parametrize("copies", [2, 10, torch.arange(300) % 8 + 1])
+@pytest.mark.parametrize("jitter", [1e-9, 5e-3])
+def test_repeats_of_any_number_are_merged(copies, jitter):
+    points = sphere(300, 3).double().repeat_interleave(copies, 0)
+    points = (points + jitter * torch.randn_like(points))[torch.randperm(len(points))]
+    merged, firsts = merge_repeats(points)
+    assert 285 <= len(merged) <= 310
+    assert estimate_dimension(merged) == 3
+    assert (merged - points[firsts]).norm(dim=1).max() < 20 * jitter + 1e-6
+
+
+def test_close_points_that_are_no_repeats_stay():
+    uneven = torch.randn(500, 1).mul(2).exp().expand(-1, 2)
+    apart = sphere(500, 1) + 1e3 * (torch.arange(500) % 5)[:, None]
+    for points in (sphere(500, 1), uneven, apart, swiss_roll(500)):
+        assert len(merge_repeats(points.double())[0]) == 500
 
 
 def test_a_few_distinct_points_among_very_many_repeats_are_found():
