@@ -4,6 +4,7 @@ import ast
 import hashlib
 import sys
 from functools import cache
+from importlib.util import resolve_name
 from pathlib import Path
 
 
@@ -21,13 +22,17 @@ def source_digest(module: str) -> str:
 
 @cache
 def _read(module: str) -> tuple[bytes, list[str]]:
-    """A loaded module's source, and the modules that its `from` statements name."""
+    """A loaded module's source, and the modules that it imports."""
     file = getattr(sys.modules.get(module), "__file__", None)
     source = Path(file).read_bytes() if file else b""
-    names = [
-        (node.module, f"{node.module}.{alias.name}")
-        for node in ast.parse(source).body
-        if isinstance(node, ast.ImportFrom) and node.module
-        for alias in node.names
-    ]
-    return source, [inner if inner in sys.modules else outer for outer, inner in names]
+    names = []
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            outer = resolve_name(
+                "." * node.level + (node.module or ""), sys.modules[module].__package__
+            )
+            inner = (f"{outer}.{alias.name}" for alias in node.names)
+            names += [name if name in sys.modules else outer for name in inner]
+    return source, names

@@ -1,9 +1,11 @@
+import re
 import sys
 from importlib import import_module
 
 import numba
 import numpy as np
 import pytest
+from support.kernels import PACKAGES, ROOT
 
 from seqbatch.kernels import sources
 from seqbatch.kernels.elementary import exp, log
@@ -29,11 +31,11 @@ def test_exp_and_log_are_within_a_few_roundings(dtype, limit):
 def test_an_edit_to_an_inlined_helper_leaves_no_stale_machine_code(tmp_path):
     (package := tmp_path / "edited").mkdir()
     (package / "helper.py").write_text(
-        "from edited.constants import STEP\nfrom seqbatch.kernels.threads import inline\n"
-        "@inline\ndef step(x): return x + STEP"
+        "import edited.constants as constants\nfrom seqbatch.kernels.threads import inline\n"
+        "@inline\ndef step(x): return x + constants.STEP"
     )
     (package / "main.py").write_text(
-        "from edited.helper import step\nfrom seqbatch.kernels.threads import kernel\n"
+        "from .helper import step\nfrom seqbatch.kernels.threads import kernel\n"
         "@kernel\ndef run(x): return step(x)"
     )
 
@@ -51,6 +53,12 @@ def test_an_edit_to_an_inlined_helper_leaves_no_stale_machine_code(tmp_path):
         return found
 
     assert [answer_and_cache_hits(step) for step in (1, 1, 2)] == [(1, 0), (1, 1), (2, 0)]
+
+
+def test_every_numba_kernel_is_cached_in_that_way():
+    files = [file for package in PACKAGES for file in (ROOT / package).rglob("*.py")]
+    compiling = re.compile(rb"\b(njit|numba\.jit|vectorize|cfunc)\(|@njit|numba import .*jit")
+    assert [file.name for file in files if compiling.search(file.read_bytes())] == ["threads.py"]
 
 
 @numba.njit
