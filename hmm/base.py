@@ -79,15 +79,14 @@ class MarkovModel(nn.Module, ABC):
         """Whether sequences of any length are sure to have a legal path."""
         return False
 
+    def _infer(self, function: Callable[..., Any], batch: Observations, node_scores: Tensor) -> Any:
+        return function(*self._chains(batch, node_scores, self._log_probabilities()))
+
     @abstractmethod
-    def _infer(
-        self,
-        function: Callable[..., Any],
-        batch: Observations,
-        node_scores: Tensor,
-        logs: list[Tensor] | None = None,
-    ) -> Any:
-        """Call a function of `hmm.inference` with the batch's chains, of `_log_probabilities`."""
+    def _chains(
+        self, batch: Observations, scores: Tensor, logs: list[Tensor]
+    ) -> tuple[Tensor, ...]:
+        """The arguments of `hmm.inference`, from `_node_scores` and `_log_probabilities`."""
 
     @abstractmethod
     def _count(self, batch: Observations, smoothed: Smoothed) -> list[Tensor]:

@@ -12,7 +12,6 @@ The leading dimensions are models, and broadcast. Nothing need be normalised: a 
 weight exp(initial[z₀] + Σ transition[zₜ₋₁, zₜ] + Σ emission[t, zₜ] + final[z_last]).
 """
 
-import math
 from typing import Any, NamedTuple
 
 import torch
@@ -135,9 +134,10 @@ def smooth_unchecked(*arguments: Any) -> Smoothed:
 
 def _checked(chains: Operands, models: tuple[int, ...], *results: Tensor) -> list[Tensor]:
     """Bad values show as NaN in the first of the results."""
-    # Copying the scores costs a GPU less than launching their sum.
-    if may_wait(results[0]) and math.isnan(results[0].detach().cpu().sum().item()):
-        refuse_bad_values(chains)
+    if may_wait(results[0]):
+        scores = results[0].detach().cpu()  # a copy costs a GPU less than a launch
+        if not scores.equal(scores):
+            refuse_bad_values(chains)
     return _unflattened(models, *results)
 
 

@@ -195,15 +195,10 @@ class HMM(MarkovModel):
         batch = as_observations(x, lengths, missing)
         return self._infer(function, batch, self._scores(batch))
 
-    def _infer(
-        self,
-        function: Callable[..., Any],
-        batch: Observations,
-        node_scores: Tensor,
-        logs: list[Tensor] | None = None,
-    ) -> Any:
-        initial, transition = logs or (self.initial(), self.transition())
-        return function(initial, transition, node_scores, batch.lengths, self.log_final)
+    def _chains(
+        self, batch: Observations, scores: Tensor, logs: list[Tensor]
+    ) -> tuple[Tensor, ...]:
+        return *logs, scores, batch.lengths, self.log_final
 
     def _ends_anywhere(self) -> bool:
         return bool(self.log_final.isfinite().all())

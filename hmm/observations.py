@@ -118,5 +118,6 @@ def _repeat_last_seen(x: Tensor, seen: Tensor) -> Tensor:
     # may be far from the data, or outside what the emission can score.
     first = torch.where(seen, places, count).amin(-2, keepdim=True)
     chosen = latest.where(latest >= 0, first.where(first < count, first.flatten(0, -2).amin(0)))
-    rows = chosen.flatten(0, -2).clamp(max=count - 1).expand(-1, x.shape[-1])
-    return x.flatten(0, -2).gather(0, rows).view(x.shape).masked_fill(chosen == count, 0)
+    rows, flat = chosen.flatten(0, -2).clamp(max=count - 1), x.flatten(0, -2)
+    flat = flat.index_select(0, rows[:, 0]) if rows.shape[1] == 1 else flat.gather(0, rows)
+    return flat.view(x.shape).masked_fill_(chosen == count, 0)

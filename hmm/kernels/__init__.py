@@ -64,7 +64,8 @@ def _compute(name: str, operands: Operands, *rest: Tensor) -> tuple[Tensor, ...]
         posteriors, steps = others
         first, last = posteriors[:, :, :1].sum((1, 2)), last_frames(posteriors, chains.lengths)
         return posteriors, torch.cat([first.flatten(), steps.flatten(), last.sum(1).flatten()])
-    return scores.where(valid & (scores < math.inf), math.nan), *others
+    scores = scores.nan_to_num(math.nan, posinf=math.nan, neginf=-math.inf)
+    return scores if valid is None else scores.where(valid, math.nan), *others
 
 
 @cache

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from hmm.kernels.chains import Chains
+from seqbatch.checks import may_wait
 
 
 class Operands(NamedTuple):
@@ -45,19 +46,23 @@ class Operands(NamedTuple):
                     f"not {tensor.dtype} of shape {tuple(tensor.shape)} on {tensor.device}"
                 )
 
-    def as_chains(self) -> tuple[Chains, Tensor]:
-        """Contiguous chains, and which sequences are valid. The others are made empty."""
+    def as_chains(self) -> tuple[Chains, Tensor | None]:
+        """Contiguous chains, and which sequences are valid, if in doubt. The others are emptied."""
         initial, transition, final, emission, lengths = self
         models, batch, frames, _ = emission.shape
-        peak = initial.amax(1) + transition.amax((1, 2))
-        valid = ((peak if final is None else peak + final.amax(1)) < math.inf)[:, None]
-        if lengths is None:
-            lengths = valid.expand(models, batch) * frames
+        peak, valid = initial.amax(1) + transition.amax((1, 2)), None
+        if final is None:
+            final = torch.zeros_like(initial)
         else:
-            valid = valid & (lengths.clamp(0, frames) == lengths)
-            lengths = lengths.long() * valid
-        final = torch.zeros_like(initial) if final is None else final
-        tensors = initial, transition, final, emission, lengths
+            peak += final.amax(1)
+        if lengths is None:
+            lengths = fitting = emission.new_full((models, batch), frames, dtype=torch.int64)
+        else:
+            fitting = lengths.clamp(0, frames)
+        if not (may_wait(peak) and sum(peak.tolist()) < math.inf and fitting.equal(lengths)):
+            valid = (peak < math.inf)[:, None] & (fitting == lengths)
+            lengths = lengths * valid
+        tensors = initial, transition, final, emission, lengths.long()
         return Chains(*(tensor.detach().contiguous() for tensor in tensors)), valid
 
 

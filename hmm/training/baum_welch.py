@@ -76,8 +76,8 @@ class BaumWelch:
         _, counts, moments = self._expect(parameters)
         variance, frames = variance_prior(moments, self.mixture), moments.counts.sum((-2, -1)).cpu()
         history, settled = [], torch.zeros_like(frames, dtype=torch.bool)
+        frozen = None  # `settled`, on the device, once any model is
         for left in reversed(range(iterations)):
-            frozen = settled.to(self.origin.device) if settled.any() else None
             log_prior = parameters.step(counts, moments, variance, frozen)
             if left:
                 objective, counts, moments = self._expect(parameters)
@@ -90,6 +90,7 @@ class BaumWelch:
                     settled |= history[-1] - history[-2] < tolerance * frames
                 if settled.all():
                     break
+                frozen = settled.to(self.origin.device) if settled.any() else None
         return (torch.stack(history).cpu() / frames).to(self.origin.device)
 
     def align(self, batch: Observations) -> Tensor:
@@ -130,7 +131,7 @@ class BaumWelch:
         joint = parameters.joint(powers, batch.states)
         mixed = mix(joint.to(self.mixture.means.dtype, memory_format=torch.contiguous_format))
         scores = mixed.scores.reshape(*batch.seen.shape, -1)
-        return self.model._infer(function, batch, scores, parameters.log_probabilities), mixed
+        return function(*self.model._chains(batch, scores, parameters.log_probabilities)), mixed
 
     def _total(self, measure: Callable[[Observations, Tensor], list[Tensor]]) -> list[Tensor]:
         """Sums over the batches of all ranks."""

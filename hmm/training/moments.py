@@ -44,12 +44,11 @@ def weighted_sums(
         if index and form.shared:
             sums[index] = part.unsqueeze(axis) if states is None else part.sum(0, keepdim=True)
             continue
-        sums[index] = part = part.unflatten(axis, (mixture.components, -1)).transpose(
-            axis, axis + 1
-        )
+        part = part.unflatten(axis, (mixture.components, -1)).transpose(axis, axis + 1)
         if states is not None:  # unlike index_add_, this sums in a fixed order on a GPU
             total = part.new_zeros(mixture.states, *part.shape[2:])
-            sums[index] = total.index_put_((states,), part, accumulate=True)
+            part = total.index_put_((states,), part, accumulate=True)
+        sums[index] = part
     return sums
 
 

@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from jaxtyping import Bool, Float, Integer
@@ -17,7 +17,7 @@ from hmm.observations import Observations, as_observations
 from hmm.training import fitting
 from hmm.training.initialisation import flat
 from hmm.words.lexicon import SILENCE, Grammar, Lexicon, word_loop, words_of
-from hmm.words.networks import Networks, write_out
+from hmm.words.networks import Networks, compile_networks
 
 Frames = Float[Tensor, "batch frames features"]
 Lengths = Integer[Tensor, " batch"]
@@ -90,9 +90,9 @@ class WordModels(MarkovModel):
             raise ValueError(f"no transcript has the word {' or '.join(map(repr, unsaid))}")
         if (whole.lengths == 0).any():
             raise ValueError(f"sequence {int(whole.lengths.argmin())} has no frames")
-        nodes = self._write_out([max(grammars, key=lambda g: len(g.slots))]).states.shape[1]
+        nodes = self._compile([max(grammars, key=lambda g: len(g.slots))]).states.shape[1]
         batches = [
-            batch._replace(networks=self._write_out([grammars[row] for row in batch.rows.tolist()]))
+            batch._replace(networks=self._compile([grammars[row] for row in batch.rows.tolist()]))
             for batch in fitting.buckets(whole, nodes, self.emission)
         ]
         fitting.fit(self, whole, batches, iterations, tolerance, warm_start, held_out, alignment)
@@ -114,7 +114,7 @@ class WordModels(MarkovModel):
 
         `scale` weighs the frames' scores against the moves.
         """
-        networks = self._write_out([Grammar(((word,),)) for word in self.lexicon.words])
+        networks = self._compile([Grammar(((word,),)) for word in self.lexicon.words])
         initial, transition, final = networks.chain(self.moves())
         scores = (scale * self.scores(x, lengths))[..., networks.states].movedim(-2, 0)
         return inference.log_likelihood(initial, transition, scores, lengths, final).mT
@@ -156,7 +156,7 @@ class WordModels(MarkovModel):
             raise ValueError(
                 f"scores must be (batch, frames, {self.states}), not {tuple(scores.shape)}"
             )
-        networks = self._write_out([grammar or word_loop(self.lexicon.words)])
+        networks = self._compile([grammar or word_loop(self.lexicon.words)])
         initial, transition, final = networks.chain(self.moves(), insertion_penalty)
         scores = scores.gather(-1, networks.states.expand(*scores.shape[:2], -1))
         return self._sentences(
@@ -184,26 +184,22 @@ class WordModels(MarkovModel):
             sentences.append(Sentence(names, [part[1:] for part in said], score, states[row]))
         return sentences
 
-    def _write_out(self, grammars: list[Grammar]) -> Networks:
-        return write_out(self.lexicon, grammars, self.moves.logits.device)
+    def _compile(self, grammars: list[Grammar]) -> Networks:
+        return compile_networks(self.lexicon, grammars, self.moves.logits.device)
 
     def _transcribed(
         self, x: Tensor, transcripts: Transcripts, lengths: Tensor | None
     ) -> Observations:
         batch = as_observations(x, lengths)
-        return batch._replace(networks=self._write_out(_grammars(transcripts, batch)))
+        return batch._replace(networks=self._compile(_grammars(transcripts, batch)))
 
-    def _infer(
-        self,
-        function: Callable[..., Any],
-        batch: Observations,
-        node_scores: Tensor,
-        logs: list[Tensor] | None = None,
-    ) -> Any:
+    def _chains(
+        self, batch: Observations, scores: Tensor, logs: list[Tensor]
+    ) -> tuple[Tensor, ...]:
         """Each sequence has a chain of its own, so it is a model with a batch of one."""
         assert batch.networks is not None
-        initial, transition, final = batch.networks.chain(logs[0] if logs else self.moves())
-        return function(initial, transition, node_scores[:, None], batch.lengths[:, None], final)
+        initial, transition, final = batch.networks.chain(logs[0])
+        return initial, transition, scores[:, None], batch.lengths[:, None], final
 
     def _count(self, batch: Observations, smoothed: inference.Smoothed) -> list[Tensor]:
         assert batch.networks is not None

@@ -1,4 +1,4 @@
-"""Grammars written out as networks of nodes, each of which emits by one of a lexicon's states."""
+"""Grammars compiled into networks of nodes, each of which emits by one of a lexicon's states."""
 
 import math
 from collections.abc import Sequence
@@ -47,24 +47,26 @@ class Networks(NamedTuple):
         return counts.view(like.shape)
 
 
-def write_out(lexicon: Lexicon, grammars: Sequence[Grammar], device: torch.device) -> Networks:
-    drafts = {grammar: _Draft(lexicon, grammar) for grammar in set(grammars)}
+def compile_networks(
+    lexicon: Lexicon, grammars: Sequence[Grammar], device: torch.device
+) -> Networks:
+    built = {grammar: _NetworkBuilder(lexicon, grammar) for grammar in set(grammars)}
     nodes = np.zeros(
-        (4, len(grammars), max((len(d.nodes) for d in drafts.values()), default=1)), np.int64
+        (4, len(grammars), max((len(d.nodes) for d in built.values()), default=1)), np.int64
     )
     nodes[1] = _PADDING
     listed = [np.empty((0, 4), np.int64)]
     for index, grammar in enumerate(grammars):
-        draft = drafts[grammar]
-        nodes[:, index, : len(draft.nodes)] = np.transpose(draft.nodes)
-        listed.append(np.array([(index, *arc) for arc in draft.arcs]))
+        network = built[grammar]
+        nodes[:, index, : len(network.nodes)] = np.transpose(network.nodes)
+        listed.append(np.array([(index, *arc) for arc in network.arcs]))
     states, words, opens, starts = torch.from_numpy(nodes).to(device)
     arcs = torch.from_numpy(np.concatenate(listed).T).to(device)
     ends = arcs[2] == _OUTSIDE
     return Networks(states, words, opens.bool(), starts.bool(), arcs[:, ~ends], arcs[:, ends])
 
 
-class _Draft:
+class _NetworkBuilder:
     """One network: an optional silence, then each slot's words and another optional silence."""
 
     def __init__(self, lexicon: Lexicon, grammar: Grammar) -> None:
