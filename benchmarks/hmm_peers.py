@@ -1,7 +1,7 @@
 """The work of `benchmarks.hmm`, done by other libraries as fast as each allows.
 
-Conversions and compilation happen before the timed job. hmmlearn is called through its compiled
-core, with its faster, scaling implementation.
+Conversions happen before the timed job, and compilation in its first call. hmmlearn is called
+through its compiled core, with its faster, scaling implementation.
 """
 
 import logging
@@ -74,25 +74,33 @@ def pomegranate_inference(
 
 def dynamax_inference(initial: Tensor, transition: Tensor, log_emission: Tensor) -> dict[str, Jobs]:
     import jax
-    from dynamax.hidden_markov_model import inference
+    from dynamax.hidden_markov_model import inference, parallel_inference
 
     given = _in_jax(initial, transition, log_emission)
 
     def batched(function: Any, finish: Any) -> Callable[[], Any]:
         compiled = jax.jit(lambda *a: finish(jax.vmap(function, (None, None, 0))(*a)))
-        jax.block_until_ready(compiled(*given))
         return lambda: jax.block_until_ready(compiled(*given))
 
     def sums(result: Any) -> tuple[Any, Any]:
         return result.smoothed_probs, result.trans_probs.sum(0)
 
-    return {
+    def filtered(result: Any) -> Any:
+        return result.filtered_probs
+
+    jobs = {
+        "filter": {"dynamax": batched(inference.hmm_filter, filtered)},
         "forward-backward": {
             "dynamax": batched(inference.hmm_smoother, sums),
             "dynamax two-filter": batched(inference.hmm_two_filter_smoother, sums),
         },
         "Viterbi": {"dynamax": batched(inference.hmm_posterior_mode, lambda path: path)},
     }
+    if len(log_emission) == 1:  # its scan in time holds frames × states² for each sequence
+        jobs["filter"]["dynamax parallel"] = batched(parallel_inference.hmm_filter, filtered)
+        smoother = batched(parallel_inference.hmm_smoother, sums)
+        jobs["forward-backward"]["dynamax parallel"] = smoother
+    return jobs
 
 
 def hmmlearn_fit(x: Tensor, start: dict[str, Tensor], iterations: int) -> Callable[[], Any]:
@@ -164,7 +172,6 @@ def dynamax_fit(x: Tensor, start: dict[str, Tensor], iterations: int) -> Callabl
         return jax.lax.fori_loop(0, iterations, step, parameters).emissions.means
 
     compiled = jax.jit(jax.vmap(fit))
-    jax.block_until_ready(compiled(*given))
     return lambda: jax.block_until_ready(compiled(*given))
 
 

@@ -5,18 +5,18 @@ import resource
 import sys
 import time
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from benchmarks.measure import hardware, median_seconds, print_table
+from benchmarks.measure import Target, hardware, median_seconds, print_table, report_targets
 from manifold import Manifold
 from manifold.patches import foot
 from manifold.shapes import embed, sphere
 
 DIM, FEATURES, NOISE = 5, 80, 0.01
 WORKLOADS = {"large": (100_000, 256), "tracker": (75, 32), "one": (1, 32)}  # queries, patches
-CHUNKS = (64, 256)  # the literal form needs 8 GB a tensor whole, and is fastest at about these
 
 
 def literal(m: Manifold, x: Tensor) -> Tensor:
@@ -43,20 +43,30 @@ def in_chunks(m: Manifold, x: Tensor, size: int) -> Tensor:
     return result
 
 
-def closest_point(points: Tensor) -> None:
+def chunk_sizes(device: torch.device) -> list[int]:
+    """For the literal form: those that suit a CPU's cache, or all that a GPU has room for."""
+    if device.type == "cpu":
+        return [64, 256]
+    room = torch.cuda.mem_get_info(device)[0] // (6 * 4 * FEATURES * WORKLOADS["large"][1])
+    return [size for size in (128, 512, 2048, 8192, 32_768, 100_000) if size <= room]
+
+
+def closest_point(points: Tensor, workloads: list[str]) -> list[list[Any]]:
     rows = []
-    for name, (count, patches) in WORKLOADS.items():
+    for name in workloads:
+        count, patches = WORKLOADS[name]
         x = points[-count:]
         for curved in (False, True):
             m = Manifold(DIM, patches, curved=curved).fit(points[:8000])
             torch.testing.assert_close(m(x)[:2000], in_chunks(m, x[:2000], 256), atol=1e-4, rtol=0)
-            jobs = {f"chunks of {size}": partial(in_chunks, m, x, size) for size in CHUNKS}
+            jobs = {str(size): partial(in_chunks, m, x, size) for size in chunk_sizes(x.device)}
             seconds = median_seconds({"ours": partial(m, x), **jobs}, seconds=0.6, turns=2)
             ours, peer = seconds.pop("ours"), min(seconds.values())
             kind = "curved" if curved else "flat"
             rows.append([name, count, patches, kind, 1e3 * peer, 1e3 * ours, peer / ours])
     columns = ["Workload", "Queries", "Patches", "Kind", "Literal, ms", "Ours, ms", "Ratio"]
     print_table(f"The closest point ({hardware(str(points.device))})", columns, rows)
+    return rows
 
 
 def other_queries(points: Tensor) -> None:
@@ -95,12 +105,19 @@ def million(device: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
-    device = parser.parse_args().device
+    parser.add_argument("--targets", action="store_true", help="only what a GPU must reach")
+    options = parser.parse_args()
     torch.manual_seed(0)
-    million(device)
-    points = embed(sphere(108_000, DIM), FEATURES, NOISE).to(device)
-    closest_point(points)
-    other_queries(points)
+    if not options.targets:
+        million(options.device)
+    points = embed(sphere(108_000, DIM), FEATURES, NOISE).to(options.device)
+    rows = closest_point(points, ["large"] if options.targets else list(WORKLOADS))
+    if options.targets:
+        report_targets(
+            [Target(f"lead over literal, {row[3]}", row[-1], at_least=5) for row in rows]
+        )
+    else:
+        other_queries(points)
 
 
 if __name__ == "__main__":
