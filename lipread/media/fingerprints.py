@@ -49,7 +49,7 @@ def _of_recording(path: Path) -> tuple[str, str]:
         lossless = audio and audio.codec_context and audio.codec_context.name in ("flac", "alac")
         for packet in container.demux():
             if lossless and packet.stream is audio:
-                for frame in packet.decode():
+                for frame in audio.decode(packet):
                     digests[audio.index].update(frame.to_ndarray().tobytes("F"))
             elif packet.size and packet.stream_index in digests:
                 digests[packet.stream_index].update(packet)
