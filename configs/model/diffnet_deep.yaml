@@ -5,7 +5,7 @@ defaults:
   - _self_
 model:
   name: diffnet_deep
-  weight: 2.5 # of the designed features' score, against the encoder's log posterior
+  weight: 1.5 # of the designed features' score, against the encoder's log posterior
   frames: 12 # that the encoder sees of every clip
   height: 24 # of its pictures
   channels: [32, 32, 32, 64, 64] # of its convolutions on each frame
