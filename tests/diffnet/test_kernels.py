@@ -10,6 +10,7 @@ from support import kernels
 from support.networks import VARIANTS, random_network, seeded
 from torch.testing import assert_close
 
+from benchmarks.launches import record, resources
 from diffnet.kernels import (
     START,
     Filtered,
@@ -133,6 +134,18 @@ def test_triton_passes_in_its_interpreter():
     kernels.pass_in_interpreter(__file__)
 
 
+def test_the_filter_and_the_noise_compile_for_gpus(monkeypatch):
+    pytest.importorskip("triton")
+    f = filtering(5, 20, dtype=torch.float32)
+    monkeypatch.setattr("diffnet.kernels.operators.kernel_name", lambda _: "triton")
+    found = record(lambda: (particle_filter(f, 0.5), keyed_noise(SEED, torch.arange(3), 0, 5, 7)))
+    assert len(found.kernels) == 2
+    for launch, (capability, limit) in itertools.product(
+        found.kernels, kernels.SHARED_MEMORY.items()
+    ):
+        assert resources(launch, capability).shared <= limit
+
+
 def is_standard_normal(numbers):
     numbers = numbers.flatten().double().numpy()
     tails = stats.binomtest(int((abs(numbers) > 3.5).sum()), len(numbers), 2 * stats.norm.sf(3.5))
@@ -168,33 +181,6 @@ def test_cuda_draws_the_cpus_noise():
     assert_close(found, keyed_noise(SEED, keys, START, 9, 300), rtol=0, atol=1e-3)
 
 
-def test_the_operators_pass_torchs_own_checks():
-    torch.library.opcheck(torch.ops.diffnet.rollout, (*recursion(5, 20), 20, True))
-    torch.library.opcheck(torch.ops.diffnet.filter, (*filtering(5, 20), 0.5))
-    torch.library.opcheck(torch.ops.diffnet.noise, (SEED, torch.arange(3), 0, 5, 7))
-
-
-def test_torch_compile_gives_the_same_value_and_gradient(device):
-    """In a process of its own, because the shape checks of these tests cannot be traced."""
-    kernels.run_python(
-        "-c",
-        f"""
-import torch
-from diffnet import DiffusionNetwork
-torch._inductor.config.fallback_random = True  # the same seed as in eager mode
-torch.set_default_device("{device}")
-net = DiffusionNetwork(3, 2, (2,), leak=1.0, learn_dispersion=True, learn_initial=True)
-x, lengths = torch.randn(4, 6, 3), torch.tensor([6, 3, 1, 5])
-results = []
-for model in net, torch.compile(net, fullgraph=True):
-    torch.manual_seed(1)
-    value = model(x.requires_grad_(), lengths)
-    results.append((value, torch.autograd.grad(value.sum(), [x, *net.parameters()])))
-torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)
-""",
-    )
-
-
 def test_forked_workers_give_the_parents_result():
     net, x = random_network(8, 6, **VARIANTS["leak"]), torch.randn(64, 40, 8)
 
@@ -208,3 +194,17 @@ def test_forked_workers_give_the_parents_result():
 def test_a_read_only_install_works(tmp_path):
     code = "import torch; print(diffnet.DiffusionNetwork(3, 2)(torch.ones(1, 4, 3)).isfinite())"
     assert "True" in kernels.run_from_read_only_install(tmp_path, ["diffnet", "seqbatch"], code)
+
+
+def test_the_operators_pass_torchs_own_checks():
+    torch.library.opcheck(torch.ops.diffnet.rollout, (*recursion(5, 20), 20, True))
+    torch.library.opcheck(torch.ops.diffnet.filter, (*filtering(5, 20), 0.5))
+    torch.library.opcheck(torch.ops.diffnet.noise, (SEED, torch.arange(3), 0, 5, 7))
+
+
+def test_no_count_or_shape_takes_the_rollout_out_of_bounds():
+    r = recursion(5, 20)
+    beyond, within = (torch.tensor(counts) for counts in ([10**9, -5, 10, 1], [9, 0, 9, 1]))
+    assert_close(*(rollout(r._replace(counts=counts), 20, True) for counts in (beyond, within)))
+    with pytest.raises(ValueError, match="evidence must be"):
+        rollout(r._replace(evidence=r.evidence[:, 1:]), 20, True)

@@ -15,7 +15,30 @@ from support.networks import (
 )
 from torch.testing import assert_close
 
-from diffnet import DiffusionNetwork
+from diffnet import DiffusionNetwork, equations
+from diffnet.kernels import keyed_noise
+from diffnet.noise import draw_seed
+
+
+@pytest.mark.parametrize(("observed", "hidden", "paths"), [(62, 5, 20), (3, 17, 70), (2, 0, 1)])
+def test_the_fast_code_is_the_papers_equations(observed, hidden, paths):
+    net, times = random_network(observed, hidden, dispersion=0.5), uneven_times(8)
+    x, seed = 0.2 * torch.randn(1, 8, observed).double(), draw_seed(seeded(), times.device)
+    noise = keyed_noise(seed, torch.tensor([0]), 0, 7, paths * hidden).double()
+    noise = noise.view(7, paths, hidden).transpose(0, 1)
+    noise[:, -1] = 0  # no observation depends on it
+    literal = equations.Network(net.bias, net.weight, 0.5), x[0], times.diff()[:, None], noise
+    value = net.log_likelihood(x, times=times, paths=paths, generator=seeded())
+    assert_close(value[0], equations.estimate(*literal))
+    found = torch.autograd.grad(value, [net.bias, net.weight])
+    assert_close(found, equations.gradient(*literal), rtol=1e-6, atol=1e-6)
+
+
+def test_eq_11_is_the_derivative_of_eq_4():
+    net = equations.Network(*random_network().parameters(), sigma=0.5)
+    literal = net, torch.randn(6, 5).double(), uneven_times(5)[:, None]
+    expected = torch.autograd.grad(equations.log_likelihood(*literal), net[:2])
+    assert_close(equations.path_gradient(*literal), expected)
 
 
 def test_with_no_hidden_nodes_the_likelihood_is_eq_4():
@@ -88,16 +111,13 @@ def test_many_paths_approach_quadrature_in_value_and_gradient():
 
 def test_eq_8_has_far_less_variance_than_eq_6():
     net, frames, runs = random_network(3, 4, scale=2.0), 30, 200
-    x, times = net.sample(1, frames).observed, torch.arange(frames).double() / 30
+    x, dt = net.sample(1, frames).observed, torch.full((frames - 1, 1), 1 / 30).double()
     eq_8 = net.log_prob(x.expand(runs, -1, -1))
 
     def eq_6(net):
-        walks = (torch.randn(runs * 20, frames, 4).double() / math.sqrt(30)).cumsum(1)
-        hidden = 1 + walks - walks[:, :1]
-        log_w, log_h = literal_log_densities(net, hidden, x[0], times)
-        driftless = torch.distributions.Normal(0, math.sqrt(1 / 30)).log_prob(hidden.diff(dim=1))
-        log_joint = log_w + log_h - driftless[:, :-1].sum((1, 2))
-        return log_joint.view(runs, 20).logsumexp(1) - math.log(20)
+        noise = torch.randn(runs, 20, frames - 1, 4).double()
+        noise[:, :, -1] = 0  # no observation depends on it
+        return equations.naive_estimate(equations.Network(net.bias, net.weight), x[0], dt, noise)
 
     assert eq_6(net).var() > 50 * eq_8.var()
     # The control: with no hidden drift the two estimators are one, and the gap must close.
