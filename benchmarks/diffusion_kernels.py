@@ -29,19 +29,18 @@ def main() -> None:
     parser.add_argument("--capability", type=int, default=90)
     parser.add_argument("--workloads", nargs="+", choices=names, default=names)
     options = parser.parse_args()
+    capability, cores = options.capability, "diffnet.likelihood.cuda.sizes._has_tensor_cores"
     for workload in options.workloads:
         with (
             patch("diffnet.kernels.operators.kernel_name", return_value="triton"),
-            patch(
-                "diffnet.likelihood.cuda.sizes._has_tensor_cores",
-                lambda _: options.capability >= 80,
-            ),
+            patch(cores, return_value=capability >= 80),
         ):
             found = record(job_for(workload))
+        counts = f"launches {len(found.launches)}, waits {len(found.waits)}"
         print_table(
-            f"{workload}, sm_{options.capability}: launches {len(found.launches)}, waits {len(found.waits)}",
+            f"{workload}, sm_{capability}: {counts}",
             ["", "registers", "bytes spilled", "bytes shared"],
-            [[k.kernel.__name__, *resources(k, options.capability)] for k in found.kernels],
+            [[k.kernel.__name__, *resources(k, capability)] for k in found.kernels],
         )
 
 
