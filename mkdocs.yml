@@ -20,6 +20,7 @@ nav:
       - media.md
       - sound.md
   - Modelling sequences:
+      - series.md
       - diffusion-networks.md
       - inference.md
       - hmm.md
