@@ -44,17 +44,17 @@ def main(arguments: list[str]) -> None:
 
 def _stream(source: str, live: bool) -> "Iterator[Frame] | None":
     """The frames of a camera or a pipe, or None if the source is neither."""
-    from lipread.media.live import freshest, read_camera, read_pipe
+    from lipread.media.live import read_ahead, read_camera, read_pipe
 
     path = Path(source).expanduser()
     if source == "-" and sys.stdin.isatty():
         raise InputError("- reads a video from a pipe, as in: ffmpeg ... -f nut - | lipread listen")
     if source == "-" or path.is_fifo():
         frames = read_pipe(sys.stdin.fileno() if source == "-" else path)
-        return freshest(frames) if live else frames
+        return read_ahead(frames, drop=live)
     if source.isdecimal() and not path.exists():
-        return freshest(read_camera(int(source)))
-    return freshest(read_camera(source)) if path.is_char_device() else None
+        return read_ahead(read_camera(int(source)), drop=True)
+    return read_ahead(read_camera(source), drop=True) if path.is_char_device() else None
 
 
 def _words(listener: "Listener", frames: "Iterator[Frame]") -> Iterator[Word]:

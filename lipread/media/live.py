@@ -1,4 +1,4 @@
-"""Frames from cameras and pipes, which do not wait for their reader."""
+"""Frames from cameras and pipes, as they come."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -38,17 +38,21 @@ def read_pipe(pipe: int | Path) -> Iterator[Frame]:
         yield from stream_frames(file, name="the pipe")
 
 
-def freshest(frames: Iterator[Frame]) -> Iterator[Frame]:
-    """Read `frames` on a thread as they come, and drop those `MAX_LAG` older than the newest."""
+def read_ahead(frames: Iterator[Frame], drop: bool) -> Iterator[Frame]:
+    """Read `frames` on a thread, so that Ctrl-C is heard even while they stall.
+
+    With `drop`, frames `MAX_LAG` older than the newest are dropped. Without, the source waits.
+    """
     waiting: deque[Frame | Exception | None] = deque()  # a failure, or None, comes last
-    arrived, closed = Condition(), Event()
+    changed, closed = Condition(), Event()
 
     def put(item: Frame | Exception | None) -> None:
-        with arrived:
+        with changed:
+            changed.wait_for(lambda: drop or not waiting or closed.is_set())
             waiting.append(item)
             while isinstance(item, Frame) and item.time - cast(Frame, waiting[0]).time > MAX_LAG:
                 waiting.popleft()
-            arrived.notify()
+            changed.notify()
 
     def read() -> None:
         try:
@@ -59,8 +63,9 @@ def freshest(frames: Iterator[Frame]) -> Iterator[Frame]:
             put(error)
 
     def take() -> Frame | Exception | None:
-        with arrived:
-            arrived.wait_for(lambda: waiting)
+        with changed:
+            changed.wait_for(lambda: waiting)
+            changed.notify()
             return waiting.popleft()
 
     reader = Thread(target=read, daemon=True)  # a stalled camera must not keep the program alive
@@ -71,5 +76,7 @@ def freshest(frames: Iterator[Frame]) -> Iterator[Frame]:
                 raise item
             yield item
     finally:
-        closed.set()
+        with changed:
+            closed.set()
+            changed.notify()
         reader.join(timeout=1)

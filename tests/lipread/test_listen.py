@@ -17,7 +17,7 @@ from lipread.app.takes import Takes
 from lipread.cli import main
 from lipread.errors import InputError
 from lipread.media import Frame
-from lipread.media.live import freshest
+from lipread.media.live import read_ahead
 from lipread.segments import WORDS
 
 SAID = "three", None, "one", "three"
@@ -109,12 +109,20 @@ def test_a_slow_reader_gets_only_the_newest_frames():
         filmed_all.set()
         raise InputError("unplugged")
 
-    frames = freshest(camera())
+    frames = read_ahead(camera(), drop=True)
     assert next(frames).time == 0
     taken.set(), filmed_all.wait()
     assert [next(frames).time for _ in range(3)] == [9.7, 9.8, 9.9]
     with pytest.raises(InputError, match="unplugged"):
         next(frames)
+
+
+def test_a_pipe_loses_no_frame_and_is_read_only_a_little_ahead():
+    seconds = count()
+    frames = read_ahead((Frame(second, None) for second in seconds), drop=False)
+    assert [next(frames).time for _ in range(50)] == [*range(50)]
+    frames.close()
+    assert next(seconds) <= 53
 
 
 def test_bad_sources_are_refused(run, tmp_path, monkeypatch):
