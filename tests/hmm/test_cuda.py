@@ -4,11 +4,23 @@ import copy
 
 import pytest
 import torch
+from benchmarks.launches import record, resources
 from support import kernels
 from support.chains import OPERATORS, assert_is_the_plain_loop, assert_spoils_one, random_chains
 from torch.testing import assert_close
 
-from hmm import HMM, GaussianMixture, fully_connected, left_right
+from benchmarks.measure import peak_tensor_bytes
+from hmm import (
+    HMM,
+    GaussianMixture,
+    forward_backward,
+    fully_connected,
+    left_right,
+    sample_paths,
+    viterbi,
+)
+from hmm.observations import as_observations
+from hmm.training.baum_welch import BaumWelch
 
 small = pytest.importorskip("hmm.kernels.cuda.small")
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -95,3 +107,67 @@ def test_interpreted_baum_welch_is_the_plain_one(components, topology, prior, ho
     assert_close(fused.emission.scales, plain.emission.scales)
     assert_close(fused.transition().exp(), plain.transition().exp())
     assert_close(fused(x), plain(x))
+
+
+def zeros(batch, frames, states, dtype=SINGLE):
+    """Arguments with lengths and final states, which all need gradients."""
+    shapes = (states,), (states, states), (batch, frames, states), (states,)
+    *chain, final = (torch.zeros(shape, dtype=dtype, requires_grad=True) for shape in shapes)
+    return *chain, torch.full((batch,), frames), final
+
+
+def gradient_of(given):
+    scores, ones = forward_backward(*given).log_likelihood, given[2].new_ones(len(given[3]))
+    return torch.autograd.grad(scores, [*given[:3], given[4]], ones)
+
+
+def rounds(count, components=1, missing=None):
+    model = HMM(GaussianMixture(4, 3, components, batch_shape=(2,)), left_right(4, 1, True))
+    batch = as_observations(torch.randn(2, 50, 9, 3), torch.randint(5, 10, (50,)), missing)
+    with torch.no_grad():  # in inference mode, casts and copies would not be counted
+        return record(lambda: BaumWelch(model, model.emission, [batch]).run(count, 0))
+
+
+@pytest.mark.parametrize("sizes", [(99, 24, 8), (9, 70, 30), (9, 300, 128), (1, 5000, 8)])
+def test_inference_takes_at_most_four_launches_and_one_wait(sizes, triton):
+    given = zeros(*sizes)
+    for function in (forward_backward, viterbi):
+        found = record(lambda function=function: function(*given))
+        assert len(found.launches) <= (2 if sizes[0] > 1 else 4), found.launches
+        assert found.waits == ["cpu", "equal"]  # the second looks at the host's copy
+    both = [name for name in record(lambda: gradient_of(given)).launches if name != "new_ones"]
+    assert len(both) <= (4 if sizes[0] > 1 else 8), both
+
+
+@pytest.mark.parametrize("components", [1, 3])
+@pytest.mark.parametrize("missing", [None, torch.rand(2, 50, 9, 3) < 0.2])
+def test_a_round_of_baum_welch_takes_at_most_25_launches_and_no_wait(components, missing, triton):
+    few, more = (rounds(count, components, missing) for count in (2, 3))
+    assert 0 < len(more.launches) - len(few.launches) <= 25
+    assert more.waits == few.waits
+
+
+@pytest.mark.parametrize("sizes", [(16, 24, 8), (4, 300, 128), (2, 3000, 8), (4, 600, 256)])
+def test_peak_memory_is_at_most_four_times_the_emissions(sizes, triton, monkeypatch):
+    monkeypatch.setattr("triton.JITFunction.run", lambda *_, **__: None)
+    given = zeros(*sizes)
+    for function in (forward_backward, viterbi):
+        peak = peak_tensor_bytes(lambda f=function: f(*given))
+        assert given[2].nbytes <= peak <= 4 * given[2].nbytes
+
+
+@pytest.mark.parametrize("capability", kernels.SHARED_MEMORY)
+def test_every_kernel_compiles_and_fits_in_shared_memory(capability, triton):
+    """The last launch of each kernel. `benchmarks.hmm_kernels` compiles many more."""
+
+    def job():
+        initial, _, *rest = zeros(1, 2, 70, DOUBLE)
+        sample_paths(initial, left_right(70).transition.log(), *rest)
+        forward_backward(*zeros(1, 2, 130))
+        viterbi(*zeros(1, 600, 3))
+        gradient_of(zeros(1, 600, 128))  # the largest tile, in float64
+
+    last = {launch.kernel: launch for launch in rounds(1).kernels + record(job).kernels}
+    assert len(last) == 7
+    for launch in last.values():
+        assert resources(launch, capability).shared <= kernels.SHARED_MEMORY[capability]
