@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from hmm.kernels.chains import Chains
-from hmm.kernels.cpu.layout import (
-    Sequences,
-)
+from hmm.kernels.cpu.layout import Sequences
 from seqbatch.kernels.simd import LANES
 from seqbatch.kernels.threads import run_in_chunks
 

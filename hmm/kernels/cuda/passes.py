@@ -90,9 +90,8 @@ def backward_pass(
         tl.store(posteriors + t * S, mass, real[None, :] & (t < room)[:, None])
         last = tl.where(t + 1 == left, mass, last)
         ahead = beta + own + tl.where(t + 1 == left, ending, 0.0)
-    if dense:
-        flows *= held
-    return tl.sum(flows, 1), mass, last
+    # In float64, 128 states' counts would take more shared memory to store than some GPUs have.
+    return tl.sum(flows.to(held.dtype) * tl.where(dense, held, 1.0), 1), mass, last
 
 
 @triton.jit

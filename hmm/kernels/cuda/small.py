@@ -104,7 +104,7 @@ class _Launch:
                 *(*self.tensors, *self.sizes, parts, self.states),
                 *(self.padded, self.block, carry, self.best),
                 **more,
-                num_warps=max(1, self.padded**2 // 2048),
+                num_warps=min(8, max(1, self.padded**2 * self.carry.itemsize // 8192)),
                 num_stages=1,
             )
 
