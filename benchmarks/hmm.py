@@ -139,10 +139,12 @@ def fit_jobs(device: str, peers: list[str], clips: int) -> hmm_peers.Jobs:
         "means": stretches.mean((1, 3)),
         "variances": stretches.var((1, 3)),
     }
-    model = HMM(GaussianMixture(STATES, 20, batch_shape=(WORDS,)), left_right(STATES)).to(device)
+    gaussians = GaussianMixture(STATES, 20, batch_shape=(WORDS,))
+    model = HMM(gaussians, left_right(STATES)).to(device)
 
     def fit(iterations: int = ITERATIONS) -> Tensor:
-        return model.fit(x, iterations=iterations, tolerance=0).emission.means[:, :, 0]
+        model.fit(x, iterations=iterations, tolerance=0)
+        return gaussians.means[:, :, 0]
 
     theirs = {peer: getattr(hmm_peers, f"{peer}_fit")(x, start, ITERATIONS) for peer in peers}
     return {"hmm": fit} | theirs
@@ -208,7 +210,7 @@ def most_launches(device: str, batch: int, frames: int, states: int) -> int:
     given = *inputs[:3], torch.randint(1, frames + 1, (batch,), device=device), inputs[3]
     scores = forward_backward(*given).log_likelihood
     gradient = partial(torch.autograd.grad, scores, inputs, torch.ones_like(scores), True)
-    jobs = partial(forward_backward, *given), gradient, partial(viterbi, *given)
+    jobs: Any = partial(forward_backward, *given), gradient, partial(viterbi, *given)
     return max(map(count_launches, jobs))
 
 

@@ -75,7 +75,7 @@ def other_queries(points: Tensor) -> None:
     frames = m.interpolate(x[0], x[1], torch.linspace(0, 1, 75))
     halves = x.where(torch.arange(FEATURES, device=x.device) % 2 == 0, torch.nan)
     resample = partial(m.resample, frames, torch.arange(75), torch.arange(300) / 4)
-    jobs = {
+    jobs: dict[str, Any] = {
         "fit, 8,000 points, all settings chosen": partial(Manifold().fit, points[:8000]),
         "tangent, 75 points": partial(m.tangent, x),
         "complete, 75 points": partial(m.complete, halves),

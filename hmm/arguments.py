@@ -42,7 +42,7 @@ def as_operands(
         given["lengths"] = lengths if lengths.dtype in LENGTH_DTYPES else lengths.long(), 1
 
     models = broadcast_models(*[t.shape[:-rank] for t, rank in given.values() if t.ndim > rank])
-    flat: dict[str, Any] = {}
+    flat: dict[str, Any] = dict.fromkeys(Operands._fields)
     for name, (tensor, rank) in given.items():
         if name != "lengths" and (tensor.dtype != dtype or tensor.device != device):
             tensor = tensor.to(device, dtype)
@@ -51,7 +51,7 @@ def as_operands(
             flat[name] = tensor.expand(*models, *shape).reshape(math.prod(models), *shape)
         else:
             flat[name] = tensor.unsqueeze(0)
-    return Operands(*[flat.get(name) for name in Operands._fields]), models
+    return Operands(*flat.values()), models
 
 
 def broadcast_models(*shapes: tuple[int, ...]) -> tuple[int, ...]:

@@ -81,7 +81,7 @@ class FusedMaximiser(Maximiser):
 
 def maximiser_for(model: MarkovModel, mixture: GaussianMixture, origin: Tensor) -> Maximiser:
     distributions = *model._distributions(), mixture.weights
-    tensors = [mixture.means, mixture.scales]
+    tensors: list[Tensor] = [mixture.means, mixture.scales]
     tensors += [tensor for each in distributions for tensor in (each.logits, each.evenly)]
     fused = (
         kernel_name(origin.device) == "triton"

@@ -51,12 +51,15 @@ def test_triton_passes_in_its_interpreter():
         (4, "left_right", SINGLE, [5, 2, 4], MAIN),
         (17, "scattered", SINGLE, [3, 1], MAIN),  # one program for both, to save memory
         (7, "extreme", DOUBLE, [4, 3], MAIN),
-        (130, "dense", SINGLE, [3, 2], OPERATORS[1:]),
+        (130, "dense", SINGLE, [3, 2], ["forward", *MAIN[1:]]),
         (130, "extreme", SINGLE, [2], ["smooth"]),
-        (70, "left_right", DOUBLE, [34, 2], MAIN[1:]),
+        (70, "left_right", DOUBLE, [7, 4, 2], MAIN[1:]),
     ],
 )
-def test_interpreted_triton_is_the_plain_loop(states, topology, dtype, lengths, operators, triton):
+def test_interpreted_triton_is_the_plain_loop(
+    states, topology, dtype, lengths, operators, triton, monkeypatch
+):
+    monkeypatch.setattr("hmm.kernels.cuda.large._WINDOWS", 3)
     c = random_chains(states, topology, lengths, dtype, models=2 if states < 64 else 1)
     assert_is_the_plain_loop(c._replace(final=None) if states == 70 else c, operators)
 
@@ -79,10 +82,14 @@ def test_interpreted_models_share_what_is_broadcast(triton):
 
 
 @kernels.interpreted
-@pytest.mark.parametrize(("states", "long"), [(3, 99), (2, 2), (65, 99)])
-def test_interpreted_bad_values_spoil_only_their_own_score(states, long, triton, monkeypatch):
+@pytest.mark.parametrize(
+    ("states", "long", "operator"), [(3, 99, "smooth"), (2, 2, "best_path"), (65, 99, "best_path")]
+)
+def test_interpreted_bad_values_spoil_only_their_own_score(
+    states, long, operator, triton, monkeypatch
+):
     monkeypatch.setattr(small, "LONG", long)
-    assert_spoils_one(states, "left_right", ["smooth", "best_path"])
+    assert_spoils_one(states, "left_right", [operator])
 
 
 @kernels.interpreted

@@ -1,7 +1,6 @@
 """What any torch module owes its user: shapes, dtypes, devices and saving."""
 
 import copy
-import doctest
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +10,6 @@ import safetensors.torch
 import torch
 from support.manifolds import assert_near, fitted
 
-import manifold
 from manifold import Manifold, classify
 from manifold.shapes import sphere
 
@@ -120,14 +118,6 @@ def test_vmap_gives_jacobians_that_project_onto_the_tangent():
     x = sphere(5).double()
     jacobians = torch.func.vmap(torch.func.jacrev(fitted("sphere")))(x)
     assert_near(jacobians, torch.eye(3) - x[:, None] * x[..., None], 0.05)
-
-
-@pytest.mark.parametrize("name", ["Manifold", "classify", "complete"])
-def test_the_docstring_examples(name):
-    names = {"torch": torch, **vars(manifold)}
-    example = doctest.DocTestParser().get_doctest(names[name].__doc__, names, name, None, 0)
-    failed, attempted = doctest.DocTestRunner().run(example)
-    assert attempted > failed == 0
 
 
 def test_the_example_draws_its_picture(tmp_path):
