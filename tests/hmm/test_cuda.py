@@ -116,6 +116,15 @@ def test_interpreted_baum_welch_is_the_plain_one(components, topology, prior, ho
     assert_close(fused(x), plain(x))
 
 
+@kernels.interpreted
+def test_interpreted_baum_welch_starts_a_mixture_in_float32(monkeypatch):
+    monkeypatch.setattr("hmm.training.baum_welch._WARM_UP", 1)
+    x, model = torch.randn(3, 4, 2) + 100, HMM(GaussianMixture(2, 2, 2), left_right(2, 1, True))
+    expected = copy.deepcopy(model).fit(x, iterations=1)
+    use_triton(monkeypatch)
+    assert_close(model.fit(x, iterations=1).state_dict(), expected.state_dict(), rtol=0, atol=1e-3)
+
+
 def zeros(batch, frames, states, dtype=SINGLE):
     """Arguments with lengths and final states, which all need gradients."""
     shapes = (states,), (states, states), (batch, frames, states), (states,)
