@@ -4,11 +4,11 @@ import copy
 
 import pytest
 import torch
-from benchmarks.launches import record, resources
 from support import kernels
 from support.chains import OPERATORS, assert_is_the_plain_loop, assert_spoils_one, random_chains
 from torch.testing import assert_close
 
+from benchmarks.launches import record, resources
 from benchmarks.measure import peak_tensor_bytes
 from hmm import (
     HMM,
