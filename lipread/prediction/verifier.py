@@ -22,7 +22,7 @@ _DEVIATIONS = 400  # views whose deviations from their templates show what augme
 _PRIOR = math.log(0.7 / 0.3)  # the log-odds that what is said is a known word
 _STRANGERS = 0.5  # of the threshold: the next stranger may be unlike all the training speakers
 _LEAST_SPREAD = 0.045  # of similarities, which a few takes understate
-_GAP = 1.75  # deviations from unknown to known words, until second takes show it
+_GAP = 1.72  # deviations from unknown to known words, until second takes show it
 _SURE = 1e-4  # the least chance of either verdict
 
 
