@@ -16,6 +16,7 @@ SURE = 0.5
 _FIRM = 0.85  # to leave a known mouth's place for another, and to need no search
 _GOOD = 0.9  # of a block's best confidence; frames below it get another try
 _GONE = 1.0  # seconds
+_SEARCHES = 0.1, 0.85  # seconds between quick searches, at first and at most
 _MEMORY = 5.0  # seconds for which it is taken as known who is in the picture
 _LARGER = 1.3  # times as wide: a newcomer's mouth is followed instead
 
@@ -48,7 +49,7 @@ class TrackerState:
         self.last_seen: Tensor | None = None
         self.bystanders = torch.empty(0, 2)  # the centres of the other mouths
         self.seen_at = self.counted_at = -math.inf
-        self.searches, self.thorough = Backoff(0.1, 0.4), Backoff(0.2, patience)
+        self.searches, self.thorough = Backoff(*_SEARCHES), Backoff(0.2, patience)
 
     @torch.inference_mode()
     def follow(self, times: Sequence[float], images: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
@@ -67,7 +68,7 @@ class TrackerState:
         if block.sure.any():
             self.last_seen, self.seen_at = block.places[block.good][-1], times[-1]
         if block.confidence[-1] >= _FIRM:
-            self.searches = Backoff(0.1, 0.4)
+            self.searches = Backoff(*_SEARCHES)
             self.thorough = Backoff(self.patience / 4, self.patience)
         return block.lips, block.confidence
 

@@ -21,7 +21,7 @@ _FRAMING = 0.42  # seconds of frames that are held when a mouth appears, to plac
 _BLOCK = 0.06  # seconds of frames that go through the network together after that
 _FASTEST = 60  # frames a second; of faster ones, no more than at this rate are held
 STEADIED, _BLUR = View(columns=64, rows=48, span=1.7), 0.65
-_PATIENCE = 5.0  # seconds between thorough searches of an empty room
+_PATIENCE = 6.0  # seconds between thorough searches of an empty room
 # Models of format 1 were trained on whole frames if those were smaller, or their mouths wider.
 _SMALL, _CLOSE_UP = 100, 0.45  # pixels on the shorter side; a share of the longer
 _IN_FRAME = 0.35  # the least share of a picture that must come from inside the frame

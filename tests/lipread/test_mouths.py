@@ -75,9 +75,9 @@ def test_a_face_that_leaves_is_seldom_searched_for_and_is_found_where_it_returns
     monkeypatch.setattr(state, "find_mouths", lambda *a: searches.append(a[-1]) or find(*a))
     room = cv2.resize(data.coffee(), (320, 240))
     back, corners = moved(astronaut(), ASTRONAUT_CORNERS, zoom=0.8, shift=(-70, 20))
-    mouths = mouths_of([moved(astronaut(), ASTRONAUT_CORNERS)[0]] * 15 + [room] * 90 + [back] * 30)
+    mouths = mouths_of([moved(astronaut(), ASTRONAUT_CORNERS)[0]] * 15 + [room] * 90 + [back] * 40)
     seen = np.array([mouth.confidence > 0 for mouth in mouths])
-    assert np.delete(seen, range(105, 120)).tolist() == [True] * 15 + [False] * 90 + [True] * 15
+    assert np.delete(seen, range(105, 130)).tolist() == [True] * 15 + [False] * 90 + [True] * 15
     assert np.abs(mouths[-1].outer[::20] - corners).max() < 4
     assert len(searches) < 15
     assert sum(searches) < 6  # the thorough ones
