@@ -19,7 +19,7 @@ cache_gb: 10 # beyond this, the measurements that were used longest ago are dele
 auto_model:
   pictures: diffnet
   sound: diffnet
-  array: diffnet
+  array: diffnet_series
 auto_features:
   pictures: appearance
   sound: sound

@@ -10,7 +10,8 @@ from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from diffnet.estimators.base import SeriesEstimator
-from diffnet.series.classifier import SeriesClassifier, stratified_folds
+from diffnet.series.calibration import held_out_folds
+from diffnet.series.classifier import SeriesClassifier
 from diffnet.series.grid import Series
 
 _CHANCE_GAP = 3  # more missing frames than this at the end of a series are padding
@@ -61,7 +62,7 @@ class DiffusionClassifier(ClassifierMixin, SeriesEstimator):
         labels, sizes = torch.from_numpy(numbers), (self.filters, self.hidden, self.steps)
         with self._seeded():
             model = SeriesClassifier(self.n_channels_, len(classes), *map(int, sizes))
-            model.fit(series, labels, stratified_folds(labels))
+            model.fit(series, labels, held_out_folds(labels))
         self.classes_, self.model_ = classes, model
         return self
 

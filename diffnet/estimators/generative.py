@@ -15,7 +15,7 @@ from diffnet.series.kalman import kalman_filter, smooth
 from diffnet.series.memory import MemoryNetwork
 from seqbatch import interpolate, length_buckets, pad
 
-_MAX_ORDER, _MEMORY_NODES = 32, 56
+_MAX_ORDER, _MEMORY_NODES = 32, 96
 _SERIES_FOR_A_CLOCK = 8  # with fewer, what they share at their start may be chance
 _BATCH_NUMBERS = 1 << 23
 
@@ -32,7 +32,7 @@ class GenerativeEstimator(SeriesEstimator):
     missing. `times` has each series' timestamps, or one row of them for all.
 
     Args:
-        order: The hidden nodes that remember each feature. By default from 3 to 32, for 56 in all.
+        order: The hidden nodes that remember each feature. By default from 3 to 32, for 96 in all.
         rounds: Of stochastic EM, if values are missing.
         random_state: A seed, as elsewhere in scikit-learn.
 
@@ -183,8 +183,9 @@ def _batches(
 ) -> Iterator[tuple[list[int], Tensor, Tensor]]:
     """Row numbers, values and what is known of them. Padding is simply not known."""
     nodes, lengths = net.hidden + net.observed, torch.tensor([len(one.x) for one in points])
-    # The smoother keeps nodes × observed numbers of each frame, and works on nodes × nodes.
-    for rows in length_buckets((lengths + ahead) * net.observed + nodes, _BATCH_NUMBERS // nodes):
+    # The smoother keeps some nodes × observed matrices for each frame, and works on nodes × nodes.
+    sizes = (lengths + ahead) * net.observed + 32 * nodes
+    for rows in length_buckets(sizes, _BATCH_NUMBERS // nodes):
         x, known = (pad([points[row][part] for row in rows])[0] for part in (0, 1))  # type: ignore[misc]
         room = 0, 0, 0, ahead
         yield rows.tolist(), torch.nn.functional.pad(x, room), torch.nn.functional.pad(known, room)

@@ -1,22 +1,20 @@
 """Random filters, a learned projection and a bank of networks: a classifier of any series."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, one_hot, pad
+from torch.nn.functional import pad
 
 from diffnet.deep import DeepClassifier, Examples, clock_bank, fit, shuffled_batches
+from diffnet.series.calibration import calibration_weights
 from diffnet.series.filters import WINDOWS, RandomFilters
 from diffnet.series.grid import Grid, Series
 
 _BATCH = 32
 _CHUNK = 256  # series whose features are in memory at once, as floats
 _COPIES, _COPIED_SERIES, _COPIED_FRAMES = 8, 2_000, 600_000  # at most; the last two in all
-_FOLDS, _ENOUGH_HELD_OUT = 3, 150
 _DETAIL = 0.3  # the weight of a window's departure from the mean of the windows
 
 
@@ -123,34 +121,3 @@ def _altered(series: Series) -> Series:
     kept = slice(int(0.05 * head * frames), frames - int(0.05 * tail * frames))
     values = np.where(torch.rand(series.values.shape).numpy() < lost - 0.5, np.nan, series.values)
     return Series(values[kept], series.times[kept])
-
-
-def stratified_folds(labels: Tensor) -> list[Tensor]:
-    """Row numbers to hold out: only as many folds as calibration needs, and no class's only row."""
-    order = torch.randperm(len(labels))
-    order = order[labels[order].argsort(stable=True)]
-    order = order[labels.bincount()[labels[order]] > 1]
-    needed = math.ceil(_ENOUGH_HELD_OUT * _FOLDS / len(labels))
-    return [order[first::_FOLDS] for first in range(min(_FOLDS, needed, len(order)))]
-
-
-def calibration_weights(logits: Tensor, labels: Tensor) -> Tensor:
-    """The positive weights of several models' `(models, rows, classes)` whose sum predicts best.
-
-    As in Platt's scaling, the targets allow for one more error than was seen, so that rows that
-    are all right do not lead to certainty.
-    """
-    models, rows, classes = logits.shape
-    if not rows:
-        return torch.ones(models)
-    logits, targets = logits.double(), one_hot(labels, classes).double()
-
-    @torch.enable_grad()
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        variables = torch.tensor(weights, requires_grad=True)
-        mixed = torch.tensordot(variables, logits, 1)
-        value = cross_entropy(mixed, targets, label_smoothing=1 / (rows + 1))
-        return value.item(), torch.autograd.grad(value, variables)[0].numpy()
-
-    best = minimize(loss, np.ones(models), jac=True, bounds=[(1e-3, 1e3)] * models)
-    return torch.from_numpy(best.x).float()

@@ -44,6 +44,7 @@ def kalman_filter(
     shocks, added = noise @ torch.linalg.cholesky(net.covariance).T, pad(net.covariance, [n, 0] * 2)
     mean = pad(net.hidden_start.mean, (0, observed)).expand(batch, -1)
     error, covariance = pad(noise[:, 0], (n, 0)), pad(torch.eye(observed).to(x), [n, 0] * 2)
+    certain = known.all(2).all(0).cumprod(0).tolist()  # until the first gap, the state is known
     for t in range(frames):
         seen = known[:, t, :, None].to(x)
         state = torch.stack([mean, error], -1)
@@ -57,14 +58,14 @@ def kalman_filter(
             ..., 0
         ]
         log_prob = -(squares / 2 + root.diagonal(0, 1, 2).log()).sum(-1)
-        mean, lower = net.step(state[..., 0], covariance)
+        mean, lower = net.step(state[..., 0], 0 * added if certain[t] else covariance)
         rows = state[:, n:].clone(), covariance[:, n:].clone()  # views would keep the whole
         yield Update(*rows, gain, precision, innovation, lower, log_prob)
 
         jacobian = torch.cat([upper, lower], 1)
         error = (jacobian @ state[..., 1:])[..., 0] + pad(shocks[:, (t + 1) % frames], (n, 0))
-        covariance = jacobian @ covariance @ jacobian.mT
-        covariance = (covariance + covariance.mT) / 2 + added
+        carried = 0 * added if certain[t] else jacobian @ covariance @ jacobian.mT
+        covariance = (carried + carried.mT) / 2 + added
 
 
 def smooth(net: MemoryNetwork, x: Tensor, known: Tensor, noise: Tensor | None = None) -> Smoothed:

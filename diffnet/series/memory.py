@@ -15,7 +15,8 @@ from diffnet.process import Process
 from diffnet.steps import Step, integrate
 
 _HIDDEN_LEAKS = 4.0, 0.7, 0.2  # for each step: from a delay line to a memory five times as long
-_UNITS = 96
+_UNITS = 192
+_FOLDS = 5
 _FLOOR = 1e-8  # of variances, in standardised units
 _TYPICAL = -3.0, 0.0, -3.0, -3.0  # the hyperparameters' prior means; see `_prior_variances`
 
@@ -129,11 +130,12 @@ class MemoryNetwork(Process):
         bounds = [(-20, 12), (0, 8), (-20, 12), (-20, 12)]
         best = minimize(loss, _TYPICAL, jac=True, bounds=bounds, options={"maxfun": 30}, tol=1e-5)
         precision = gram + self._prior_variances(torch.from_numpy(best.x)).reciprocal().diag()
-        inverse = torch.cholesky_inverse(torch.linalg.cholesky(precision))
-        weights = inverse @ cross
-        # Leave-one-out errors, which unlike the residuals are as large as those on new data.
-        leverage = (inputs @ inverse * inputs).sum(1, keepdim=True) + 1 / (rows + 1)
-        errors = (targets - inputs @ weights) / (1 - leverage).clamp(min=0.01)
+        weights = torch.linalg.solve(precision, cross)
+        # Errors on held-out stretches, which unlike the residuals are as large as on new data.
+        folds = zip(inputs.tensor_split(_FOLDS), targets.tensor_split(_FOLDS), strict=True)
+        errors = torch.cat(
+            [y - x @ torch.linalg.solve(precision - x.T @ x, cross - x.T @ y) for x, y in folds]
+        )
         covariance = errors.T @ errors / rows
         prior = (covariance.diagonal() + _FLOOR).diag()  # worth one row for each feature
         covariance = covariance.lerp(prior, self.observed / (rows + self.observed))

@@ -1,6 +1,7 @@
 """Features that users bring themselves."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.features.base import Features
 from lipread.features.batches import ClipBatch
-from lipread.features.projections import Discriminant
+from lipread.features.projections import Affine, Discriminant, Scatter
 from lipread.segments import FileSource, Segment
 from seqbatch.ranks import Group
 
@@ -18,25 +19,33 @@ MAX_FRAMES, MAX_FEATURES, MAX_NUMBERS = 100_000, 4096, 20_000_000
 
 
 class Arrays(Features):
-    """`.npy` files of frames × features, in any units."""
+    """`.npy` files of frames × features, in any units. `raw` ones are only standardised."""
 
     shares_fit = own_generator = True
 
-    def __init__(self, rate: float, components: int, dimensions: int) -> None:
+    def __init__(self, rate: float, components: int, dimensions: int, raw: bool = False) -> None:
         super().__init__()
         at_least(1, rate=rate, components=components, dimensions=dimensions)
         self.rate, self.projection = rate, Discriminant(components, dimensions, standardise=True)
         self.source = FileSource("array", self._load, rate=rate)
-        self.recipe = {}
+        self.recipe, self.scaling = {}, Affine() if raw else None
 
     def measure(self, segment: Segment) -> ClipBatch:
         return ClipBatch.of_views([(segment.x, segment.times)])
 
     def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
         self.projection.fit(batches, words, group)
+        if self.scaling:
+            scatter = Scatter(next(iter(batches)).x[0], group)
+            for batch in batches:
+                scatter.add(batch.x[batch.mask])
+            scatter.finish()
+            variances = scatter.covariance().diagonal()
+            self.scaling.mean = scatter.mean()
+            self.scaling.matrix = variances.rsqrt().where(variances > 0, 0).diag()
 
     def forward(self, batch: ClipBatch) -> ClipBatch:
-        return self.projection(batch)
+        return replace(batch, x=self.scaling(batch.x)) if self.scaling else self.projection(batch)
 
     def embed(self, batch: ClipBatch) -> ClipBatch:
         return self.projection.components(batch)

@@ -20,6 +20,7 @@ _CLASSES = {
     "diffnet": "lipread.recognisers.clocked:ClockedNetworks",
     "diffnet_deep": "lipread.recognisers.deep:DeepNetworks",
     "diffnet_paper": "lipread.recognisers.diffusion:PaperNetworks",
+    "diffnet_series": "lipread.recognisers.series:SeriesNetworks",
     "hmm": "lipread.recognisers.hmm:GaussianWords",
     "hmm_deep": "lipread.recognisers.deep:DeepHMMs",
     "hmm_mlp": "lipread.recognisers.hmm:HybridWords",

@@ -33,13 +33,15 @@ def clips(tmp_path_factory):
     ("name", "kind"),
     [(name, "mouths") for name in ("appearance", "mouths", "pixels", "shape_intensity", "lips")]
     + [(name, "both") for name in ("sound", "acoustic", "audiovisual")]
-    + [("arrays", "arrays")],
+    + [(name, "arrays") for name in ("arrays", "raw_arrays")],
 )
 def test_features(clips, device, name, kind):
     check_features(option("features", name), clips[kind], device)
 
 
-@pytest.mark.parametrize("name", ["diffnet", "diffnet_paper", "hmm", "hmm_mlp", "sentences"])
+@pytest.mark.parametrize(
+    "name", ["diffnet", "diffnet_paper", "diffnet_series", "hmm", "hmm_mlp", "sentences"]
+)
 def test_recognisers(device, name):
     check_recogniser(option("model", name), device)
 

@@ -22,6 +22,7 @@ def command(*arguments):
 
 def train(manifest, run, *overrides):
     """Train on a manifest, and return the run's metrics if it has finished."""
+    overrides = "auto_model.array=diffnet", *overrides  # the quicker of the default's two banks
     command("train", "data=manifest", f"data.root='{manifest}'", f"run_dir='{run}'", *overrides)
     metrics = run / "metrics.json"
     return json.loads(metrics.read_text()) if metrics.exists() else None
