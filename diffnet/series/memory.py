@@ -15,7 +15,7 @@ from diffnet.process import Process
 from diffnet.steps import Step, integrate
 
 _HIDDEN_LEAKS = 4.0, 0.7, 0.2  # for each step: from a delay line to a memory five times as long
-_UNITS = 192
+_UNITS = 96
 _FOLDS = 5
 _FLOOR = 1e-8  # of variances, in standardised units
 _TYPICAL = -3.0, 0.0, -3.0, -3.0  # the hyperparameters' prior means; see `_prior_variances`
@@ -60,8 +60,8 @@ class MemoryNetwork(Process):
         )
         # Each unit sees recent frames, some further back than others.
         inputs = torch.randn(_UNITS, nodes) * torch.rand(_UNITS, 1) ** (self.lags - 1)
-        self.unit_weight = nn.Buffer(2 * nn.functional.normalize(inputs * ~self.of_clock))
-        self.unit_bias = nn.Buffer(2 * torch.randn(_UNITS))
+        self.unit_weight = nn.Buffer(nn.functional.normalize(inputs * ~self.of_clock))
+        self.unit_bias = nn.Buffer(torch.randn(_UNITS))
         self.weight = nn.Buffer(torch.zeros(observed, nodes + _UNITS))
         self.bias = nn.Buffer(torch.zeros(observed))
         self.covariance = nn.Buffer(torch.eye(observed))  # of a step's noise
