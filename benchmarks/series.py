@@ -14,9 +14,12 @@ import time
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from benchmarks.measure import hardware, print_table
+from diffnet.deep import clock_bank
 from diffnet.estimators import DiffusionClassifier
+from seqbatch import pad
 
 
 def read_ts(path: Path) -> tuple[list[np.ndarray], np.ndarray]:
@@ -47,6 +50,17 @@ def ours(train: tuple, test: tuple, seed: int) -> list[float]:
     return [100 * right.mean(), 100 * probabilities.max(1).mean(), wall, *seconds]
 
 
+def bank_alone(train: tuple, test: tuple) -> float:
+    """The percentage that docs/diffusion-networks.md's bank gets right, with no encoder."""
+    (x, lengths), unseen = (pad([*map(torch.tensor, split[0])]) for split in (train, test))
+    classes, labels = np.unique(train[1], return_inverse=True)
+    torch.manual_seed(0)
+    clock = {"duration": float(lengths.median()) - 1, "jitter": 0.02, "offset": 0.02}
+    bank = clock_bank(len(classes), x.shape[2], 30, lateral=False, learn_dispersion=True, **clock)
+    bank.fit(x, torch.tensor(labels), lengths, prior=0.1, rounds=3)
+    return 100 * float(np.mean(classes[bank.classify(*unseen)] == test[1]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -74,9 +88,10 @@ def main() -> None:
             results = np.array([ours(*job) for job in jobs[-1]])
             each = " ".join(f"{accuracy:.1f}" for accuracy in results[:, 0])
             rows.append([name, kind, each, *results.mean(0).tolist()])
-            print(*rows[-1][:3], file=sys.stderr)
+            rows[-1].append("" if arguments.gaps else bank_alone(*jobs[-1][0][:2]))
+            print(*rows[-1], file=sys.stderr)
     columns = ["Set", "Input", "Seeds", "%", "Confidence", "Fit s", "Fit CPU s", "Predict CPU s"]
-    print_table(hardware(), columns, rows)
+    print_table(hardware(), [*columns, "Bank alone"], rows)
     if arguments.peers:
         command = [arguments.peers, str(Path(__file__).with_name("series_peers.py"))]
         command += ["MiniRocket"] + ["DTW"] * (not arguments.gaps)

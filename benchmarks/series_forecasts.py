@@ -11,10 +11,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from benchmarks.measure import print_table
 from benchmarks.series import read_ts
+from diffnet import DiffusionNetwork, ParticleFilter, fit_em
 from diffnet.estimators import DiffusionForecaster, DiffusionImputer, Interval
+from seqbatch import pad
 
 LAGS, GAP = 8, 5
 
@@ -39,6 +42,16 @@ def var_forecasts(train: np.ndarray, histories: list[np.ndarray], ahead: int) ->
     return x[:, LAGS:]
 
 
+def network_forecasts(train: np.ndarray, histories: list[np.ndarray], ahead: int) -> np.ndarray:
+    """By docs/diffusion-networks.md's example of `fit_em`."""
+    torch.manual_seed(0)
+    options = {"dt": 1.0, "leak": 0.5, "hidden_dispersion": 0.3 * torch.eye(8)}
+    net = DiffusionNetwork(train.shape[2], 8, learn_dispersion=True, **options)
+    fit_em(net, torch.tensor(train), prior=0.1, rounds=20, resample=True)
+    future = ParticleFilter(net, 40).forecast(*pad([*map(torch.tensor, histories)]), ahead=ahead)
+    return future.mean[..., 8:].numpy()
+
+
 def interpolated(x: np.ndarray) -> np.ndarray:
     frames = np.arange(len(x))
     return np.array([np.interp(frames, frames[~np.isnan(c)], c[~np.isnan(c)]) for c in x.T]).T
@@ -60,6 +73,8 @@ def main() -> None:
         guesses = model.predict(pasts, ahead=ahead), var_forecasts(train, pasts, ahead)
         bounds = model.predict_interval(pasts, ahead=ahead)
         rows.append([name, f"Next {ahead} frames", *figures(truth, *guesses, bounds)])
+        others = network_forecasts(train, pasts, ahead), np.zeros_like(truth)
+        rows.append([name, "fit_em, and the mean", *figures(truth, *others, bounds)[:3], ""])
 
         imputer, truth = DiffusionImputer(random_state=0).fit(train), test.repeat(len(origins), 0)
         frames = np.arange(test.shape[1])[:, None]

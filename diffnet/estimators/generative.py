@@ -17,6 +17,7 @@ from seqbatch import interpolate, length_buckets, pad
 
 _MAX_ORDER, _MEMORY_NODES = 32, 96
 _SERIES_FOR_A_CLOCK = 8  # with fewer, what they share at their start may be chance
+_CLEARANCE = 8  # frames
 _BATCH_NUMBERS = 1 << 23
 
 
@@ -56,7 +57,7 @@ class GenerativeEstimator(SeriesEstimator):
         order = self.order or min(_MAX_ORDER, max(3, _MEMORY_NODES // width), longest)
         with self._seeded():
             net = MemoryNetwork(width, int(order), clock=len(points) >= _SERIES_FOR_A_CLOCK)
-            net.fit([one.x for one in points])
+            net.fit([one.x for one in points], _first_steps(points))
             whole = [one.x for one in points if one.known.all()]
             gapped = [one for one in points if not one.known.all()]
             for _ in range(self.rounds if gapped else 0):
@@ -176,6 +177,15 @@ class DiffusionImputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimat
         if is_table(X):
             return [part[0] for part in parts]
         return [np.stack(part) for part in parts] if getattr(X, "ndim", 1) == 3 else parts
+
+
+def _first_steps(points: Sequence[Gridded]) -> Tensor:
+    """The steps that are clear of gaps, if most are. EM is slow to unlearn a long straight line."""
+    near = (
+        torch.nn.functional.pad(one.known.all(1), (_CLEARANCE - 1, 0), value=True) for one in points
+    )
+    clear = torch.cat([known.unfold(0, _CLEARANCE + 1, 1).all(1) for known in near])
+    return clear | (clear.double().mean() < 0.5)
 
 
 def _batches(

@@ -89,8 +89,8 @@ class MemoryNetwork(Process):
         decay, gain = self._coefficients()
         return decay.diag()[: self.hidden] + gain[0] * self.hidden_leak * self.links
 
-    def fit(self, series: Sequence[Tensor]) -> None:
-        """Bayesian ridge regression of each frame on the state before, for whole `series`.
+    def fit(self, series: Sequence[Tensor], steps: Tensor | slice = slice(None)) -> None:
+        """Bayesian ridge regression of each frame on the state before, over some `steps`.
 
         The observed nodes' leak is their autocorrelation's. The hidden leak and the priors are
         those with the most evidence.
@@ -99,16 +99,16 @@ class MemoryNetwork(Process):
         decay = float((before * after).sum() / (before.square().sum() + _FLOOR))
         self.leak = -math.log(min(max(decay, 0.05), 0.999))
         own = self._integrated(self.leak)
-        best = max(
-            (self._regress(series, after - own.decay * before, leak) for leak in _HIDDEN_LEAKS),
-            key=lambda fit: fit.log_evidence,
-        )
+        fits, targets = [], (after - own.decay * before)[steps]
+        for leak in _HIDDEN_LEAKS:
+            states = torch.cat([self._states(x[:-1], leak) for x in series])
+            fits.append(self._regress(self._regressors(states[steps]), targets, leak))
+        best = max(fits, key=lambda fit: fit.log_evidence)
         self.hidden_leak, self.covariance = best.hidden_leak, best.covariance
         self.weight, self.bias = best.weights.T / own.gain, best.bias / own.gain
         self.log_dispersion = (best.covariance.diagonal().sqrt() / own.spread).log()
 
-    def _regress(self, series: Sequence[Tensor], targets: Tensor, hidden_leak: float) -> Fit:
-        inputs = self._regressors(torch.cat([self._states(x[:-1], hidden_leak) for x in series]))
+    def _regress(self, inputs: Tensor, targets: Tensor, hidden_leak: float) -> Fit:
         rows, centre, level = len(inputs), inputs.mean(0), targets.mean(0)
         inputs, targets = inputs - centre, targets - level
         gram, cross, squares = inputs.T @ inputs, inputs.T @ targets, targets.square().sum(0)

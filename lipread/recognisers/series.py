@@ -14,6 +14,7 @@ from diffnet.series.grid import Series
 from lipread.features.batches import ClipBatch
 from lipread.features.projections import Discriminant
 from lipread.recognisers import WordRecogniser, build_recogniser
+from lipread.recognisers.base import Example
 from seqbatch.ranks import Group, copy_first, gathered
 
 
@@ -31,12 +32,12 @@ class ProjectedNetworks(nn.Module):
     def fit(self, batches: list[ClipBatch], generator: torch.Generator) -> list[float]:
         if self.projection:
             self.projection.fit(batches, self.networks.words)
-        return self.networks.fit([*map(self._projected, batches)], generator)
+        return self.networks.fit([*map(self.projected, batches)], generator)
 
     def forward(self, batch: ClipBatch) -> Tensor:
-        return self.networks(self._projected(batch))
+        return self.networks(self.projected(batch))
 
-    def _projected(self, batch: ClipBatch) -> ClipBatch:
+    def projected(self, batch: ClipBatch) -> ClipBatch:
         """With zeros for the dimensions that the training clips did not have."""
         x = self.projection(batch).x if self.projection else batch.x
         return replace(batch, x=nn.functional.pad(x, (0, self.width - x.shape[2])))
@@ -87,6 +88,12 @@ class SeriesNetworks(WordRecogniser):
         if self.weights[1]:
             scores = scores + self.weights[1] * self.filtered([*_series(batch)]).to(scores)
         return scores
+
+    def figures(self, clip: Example, others: Iterable[Example]) -> Iterator[tuple[str, Any]]:
+        def projected(example: Example) -> Example:
+            return example._replace(batch=self.clocked.projected(example.batch))
+
+        return self.clocked.networks.figures(projected(clip), map(projected, others))
 
     @torch.no_grad()
     def _held_out(
