@@ -1,6 +1,6 @@
 """Forecasting and imputing, with one model of how a series goes on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,6 +8,7 @@ import torch
 from scipy.special import ndtri
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from torch import Tensor
+from torch.nn import functional
 
 from diffnet.estimators.base import SeriesEstimator, is_table
 from diffnet.series.grid import Grid, Gridded
@@ -55,20 +56,18 @@ class GenerativeEstimator(SeriesEstimator):
             raise ValueError("no series has values in two frames: 1 sample cannot show a change")
         longest, width = max(len(one.x) for one in points), self.n_channels_
         order = self.order or min(_MAX_ORDER, max(3, _MEMORY_NODES // width), longest)
+        clock, whole = len(points) >= _SERIES_FOR_A_CLOCK, [one.x for one in points]
+        unknown = [row for row, one in enumerate(points) if not one.known.all()]
         with self._seeded():
-            net = MemoryNetwork(width, int(order), clock=len(points) >= _SERIES_FOR_A_CLOCK)
-            net.fit([one.x for one in points], _first_steps(points))
-            whole = [one.x for one in points if one.known.all()]
-            gapped = [one for one in points if not one.known.all()]
-            for _ in range(self.rounds if gapped else 0):
-                drawn = [
-                    draw[: len(gapped[row].x)]
-                    for rows, x, known in _batches(net, gapped)
-                    for row, draw in zip(
-                        rows, smooth(net, x, known, torch.randn_like(x)).draw, strict=True
-                    )
-                ]
-                net.fit(whole + drawn)
+            net = MemoryNetwork(width, int(order), clock)
+            # EM would be slow to unlearn the straight lines that first fill the gaps.
+            net.fit(whole, _clear_steps((one.known for one in points), clock))
+            for _ in range(self.rounds if unknown else 0):
+                for rows, x, known in _batches(net, [points[row] for row in unknown]):
+                    draws = smooth(net, x, known, torch.randn_like(x)).draw
+                    for row, draw in zip(rows, draws, strict=True):
+                        whole[unknown[row]] = draw[: len(whole[unknown[row]])]
+                net.fit(whole, _clear_steps(map(torch.ones_like, whole), clock))
         self.grid_, self.network_, self.dt_ = grid, net, float(grid.dt)
         return self
 
@@ -179,12 +178,13 @@ class DiffusionImputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimat
         return [np.stack(part) for part in parts] if getattr(X, "ndim", 1) == 3 else parts
 
 
-def _first_steps(points: Sequence[Gridded]) -> Tensor:
-    """The steps that are clear of gaps, if most are. EM is slow to unlearn a long straight line."""
-    near = (
-        torch.nn.functional.pad(one.known.all(1), (_CLEARANCE - 1, 0), value=True) for one in points
-    )
-    clear = torch.cat([known.unfold(0, _CLEARANCE + 1, 1).all(1) for known in near])
+def _clear_steps(known: Iterable[Tensor], clock: bool) -> Tensor:
+    """The steps that have no gap in their recent past, unless most have.
+
+    What precedes a series is a gap too, unless a `clock` can make up for it.
+    """
+    frames = (functional.pad(own.all(1), (_CLEARANCE - 1, 0), value=clock) for own in known)
+    clear = torch.cat([own.unfold(0, _CLEARANCE + 1, 1).all(1) for own in frames])
     return clear | (clear.double().mean() < 0.5)
 
 
@@ -198,4 +198,4 @@ def _batches(
     for rows in length_buckets(sizes, _BATCH_NUMBERS // nodes):
         x, known = (pad([points[row][part] for row in rows])[0] for part in (0, 1))  # type: ignore[misc]
         room = 0, 0, 0, ahead
-        yield rows.tolist(), torch.nn.functional.pad(x, room), torch.nn.functional.pad(known, room)
+        yield rows.tolist(), functional.pad(x, room), functional.pad(known, room)

@@ -1,10 +1,10 @@
 """Calibrating logits on folds that a fit has not seen."""
 
-import numpy as np
 import torch
-from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
+
+from diffnet.series.minimise import minimised
 
 _FOLDS, _ENOUGH_ROWS = 3, 150
 
@@ -37,12 +37,9 @@ def calibration_weights(logits: Tensor, labels: Tensor) -> Tensor:
         return torch.ones(models)
     logits, targets = logits.double(), one_hot(labels, classes).double()
 
-    @torch.enable_grad()
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        variables = torch.tensor(weights, requires_grad=True)
-        mixed = torch.tensordot(variables, logits, 1)
-        value = cross_entropy(mixed, targets, label_smoothing=1 / (rows + 1))
-        return value.item(), torch.autograd.grad(value, variables)[0].numpy()
+    def loss(logs: Tensor) -> Tensor:
+        mixed = torch.tensordot(logs.clamp(-10, 10).exp(), logits, 1)
+        return cross_entropy(mixed, targets, label_smoothing=1 / (rows + 1))
 
-    best = minimize(loss, np.ones(models), jac=True, bounds=[(1e-3, 1e3)] * models)
-    return torch.from_numpy(best.x).float()
+    spreads = logits.std(2).mean(1).clamp(min=1e-3)
+    return minimised(loss, -spreads.log()).clamp(-10, 10).exp().float()

@@ -4,21 +4,20 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
-from scipy.optimize import minimize
 from scipy.signal import lfilter
 from torch import Tensor, nn
 
 from diffnet.initial import FixedStart
 from diffnet.process import Process
+from diffnet.series.minimise import minimised
 from diffnet.steps import Step, integrate
 
 _HIDDEN_LEAKS = 4.0, 0.7, 0.2  # for each step: from a delay line to a memory five times as long
 _UNITS = 96
 _FOLDS = 5
 _FLOOR = 1e-8  # of variances, in standardised units
-_TYPICAL = -3.0, 0.0, -3.0, -3.0  # the hyperparameters' prior means; see `_prior_variances`
+_TYPICAL = -3.0, 0.5, -3.0, -3.0  # the hyperparameters' prior means; see `_prior_variances`
 
 
 class Fit(NamedTuple):
@@ -114,22 +113,18 @@ class MemoryNetwork(Process):
         gram, cross, squares = inputs.T @ inputs, inputs.T @ targets, targets.square().sum(0)
         varies, typical = squares > 0, gram.new_tensor(_TYPICAL)
 
-        @torch.enable_grad()
-        def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        def loss(logs: Tensor) -> Tensor:
             """Minus the log-evidence, with each feature's noise at its likeliest."""
-            logs = torch.tensor(values, requires_grad=True)
             variances = self._prior_variances(logs)
             root = torch.linalg.cholesky(gram + variances.reciprocal().diag())
             explained = torch.linalg.solve_triangular(root, cross, upper=False).square().sum(0)
             left = (squares - explained).clamp(min=0) + _FLOOR * rows
             volume = 2 * root.diagonal().log().sum() + variances.log().sum()
             value = (rows * left.log() + volume)[varies].sum() / 2
-            value = value + (logs - typical).square().sum() / 50
-            return value.item(), torch.autograd.grad(value, logs)[0].numpy()
+            return (value + (logs - typical).square().sum() / 50) / self.observed
 
-        bounds = [(-20, 12), (0, 8), (-20, 12), (-20, 12)]
-        best = minimize(loss, _TYPICAL, jac=True, bounds=bounds, options={"maxfun": 30}, tol=1e-5)
-        precision = gram + self._prior_variances(torch.from_numpy(best.x)).reciprocal().diag()
+        logs = minimised(loss, typical)
+        precision = gram + self._prior_variances(logs).reciprocal().diag()
         weights = torch.linalg.solve(precision, cross)
         # Errors on held-out stretches, which unlike the residuals are as large as on new data.
         folds = zip(inputs.tensor_split(_FOLDS), targets.tensor_split(_FOLDS), strict=True)
@@ -139,12 +134,12 @@ class MemoryNetwork(Process):
         covariance = errors.T @ errors / rows
         prior = (covariance.diagonal() + _FLOOR).diag()  # worth one row for each feature
         covariance = covariance.lerp(prior, self.observed / (rows + self.observed))
-        return Fit(-best.fun, hidden_leak, weights, level - centre @ weights, covariance)
+        return Fit(-float(loss(logs)), hidden_leak, weights, level - centre @ weights, covariance)
 
     def _prior_variances(self, logs: Tensor) -> Tensor:
         """Of the weights, over the noise's: linear ones, by a power of the lag; clock; units."""
-        linear = (logs[0] - logs[1] * self.lags.log()).clamp(min=-25)
-        return torch.cat([linear.where(~self.of_clock, logs[2]), logs[3].expand(_UNITS)]).exp()
+        linear = (logs[0] - logs[1].abs() * self.lags.log()).where(~self.of_clock, logs[2])
+        return torch.cat([linear, logs[3].expand(_UNITS)]).clamp(-25, 12).exp()
 
     def _states(self, x: Tensor, hidden_leak: float) -> Tensor:
         """Eq. 7, which has no noise here, for one series."""
