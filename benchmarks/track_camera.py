@@ -73,7 +73,7 @@ def record(path: Path, images: list[np.ndarray], camera: str, rng: np.random.Gen
             with av.open(file, "w", format="mpegts") as container:
                 options = {"preset": "ultrafast", "crf": "18", "threads": "1"}
                 stream = container.add_stream("libx264", RATE, options)
-                stream.height, stream.width = shape
+                stream.codec_context.height, stream.codec_context.width = shape
                 for index, image in part:
                     frame = av.VideoFrame.from_ndarray(image, format="gray")
                     frame.pts = index

@@ -16,7 +16,6 @@ SURE = 0.5
 _FIRM = 0.85  # to leave a known mouth's place for another, and to need no search
 _GOOD = 0.9  # of a block's best confidence; frames below it get another try
 _GONE = 1.0  # seconds
-_SEARCHES = 0.1, 0.85  # seconds between quick searches, at first and at most
 _MEMORY = 5.0  # seconds for which it is taken as known who is in the picture
 _LARGER = 1.3  # times as wide: a newcomer's mouth is followed instead
 
@@ -25,7 +24,11 @@ class Backoff:
     """Allows an attempt at once, and then at intervals that triple from `first` to `longest`."""
 
     def __init__(self, first: float, longest: float) -> None:
-        self.next, self.interval, self.longest = -math.inf, first, longest
+        self.longest = longest
+        self.restart(first)
+
+    def restart(self, first: float) -> None:
+        self.next, self.interval = -math.inf, first
 
     def allows(self, time: float) -> bool:
         if time < self.next:
@@ -39,17 +42,17 @@ class TrackerState:
 
     All of a block's frames start from where the mouth was last seen, so they make one batch. Frames
     that fail start again from the nearest that succeeded, and only then is a frame searched.
-    While the mouth is away, thorough searches come to be `patience` seconds apart.
+    While the mouth is away, searches come to be `quick` seconds apart, and full ones `thorough`.
     """
 
-    def __init__(self, model: LipModel, patience: float = 1.0) -> None:
-        self.model, self.patience = model, patience
+    def __init__(self, model: LipModel, quick: float = 0.4, thorough: float = 1.0) -> None:
+        self.model = model
         self.faces = 0  # the most that were seen at once
         # Places are shares of the frame's sides, so that they outlast a change of resolution.
         self.last_seen: Tensor | None = None
         self.bystanders = torch.empty(0, 2)  # the centres of the other mouths
         self.seen_at = self.counted_at = -math.inf
-        self.searches, self.thorough = Backoff(*_SEARCHES), Backoff(0.2, patience)
+        self.searches, self.thorough = Backoff(0.1, quick), Backoff(0.2, thorough)
 
     @torch.inference_mode()
     def follow(self, times: Sequence[float], images: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
@@ -68,8 +71,8 @@ class TrackerState:
         if block.sure.any():
             self.last_seen, self.seen_at = block.places[block.good][-1], times[-1]
         if block.confidence[-1] >= _FIRM:
-            self.searches = Backoff(*_SEARCHES)
-            self.thorough = Backoff(self.patience / 4, self.patience)
+            self.searches.restart(0.1)
+            self.thorough.restart(self.thorough.longest / 4)
         return block.lips, block.confidence
 
     def _may_be_at(self, place: Tensor, time: float, image: np.ndarray) -> bool:

@@ -42,7 +42,7 @@ def write_mp4(path: Path, frames: Iterator[Frame]) -> None:
     first = next(frames)
     with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=25, options={"preset": "veryfast"})
-        stream.height, stream.width = first.image.shape[:2]
+        stream.codec_context.height, stream.codec_context.width = first.image.shape[:2]
         stream.codec_context.time_base = _TICK
         for time, image in chain([first], frames):
             frame = av.VideoFrame.from_ndarray(image, format="rgb24")
