@@ -25,21 +25,21 @@ from lipread.prediction.answers import GAP
 from lipread.sound.reading import RATE
 
 SIZE, RATES = (80, 48), (15, 30, 60)  # of the videos, which take these frame rates in turn
-COLUMNS = "six found", "words right", "all right", "sure answers", "of those, right"
+COLUMNS = "six found", "best words", "words right", "all right", "sure answers", "of those, right"
 
 
 def filmed(clips: Sequence[Clip], folder: Path, number: int) -> Path:
     """Each take between 0.3 s of its first and of its last frame, with grain."""
-    frames, rate, path = [], RATES[number % len(RATES)], folder / "recording.mkv"
-    for clip in clips:
-        images = [cv2.resize(frame.image, SIZE) for frame in clip.read_frames()]
-        frames += [images[0]] * 8 + images + [images[-1]] * 8
+    rate, path = RATES[number % len(RATES)], folder / "recording.mkv"
     video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"FFV1"), rate, SIZE, isColor=False)
     random = np.random.default_rng(number)
-    for place in np.arange(0, len(frames) - 1, 25 / rate):
-        before, share = int(place), place % 1
-        image = (1 - share) * frames[before] + share * frames[before + 1]
-        video.write(random.normal(image, 3).clip(0, 255).astype(np.uint8))
+    for clip in clips:
+        images = [cv2.resize(frame.image, SIZE) for frame in clip.read_frames()]
+        frames = [images[0]] * 8 + images + [images[-1]] * 8
+        for place in np.arange(0, len(frames) - 1, 25 / rate):
+            before, share = int(place), place % 1
+            image = (1 - share) * frames[before] + share * frames[before + 1]
+            video.write(random.normal(image, 3).clip(0, 255).astype(np.uint8))
     video.release()
     return path
 
@@ -69,8 +69,18 @@ def outcomes(
             wanted = [clip.label if clip.label in known else GAP for clip in said]
             found = [word.label or GAP for word in answer.words]
             right = np.mean(np.array(found) == wanted) if len(found) == 6 else np.nan
+            pairs = zip(answer.words, wanted, strict=False)
+            best = [next(iter(word.candidates)) == label for word, label in pairs if label != GAP]
             sure = sureness(answer, " ".join(clip.label for clip in said))
-            rows.append([len(found) == 6, right, found == wanted, *sure])
+            rows.append(
+                [
+                    len(found) == 6,
+                    np.mean(best) if len(found) == 6 else np.nan,
+                    right,
+                    found == wanted,
+                    *sure,
+                ]
+            )
     return rows
 
 
@@ -79,11 +89,11 @@ def main() -> None:
     parser.add_argument("miracl", type=Path)
     parser.add_argument("fsdd", type=Path)
     options, table = parser.parse_args(), []
-    for name, corpus, count, join in [
-        ("FSDD", read_fsdd(options.fsdd.absolute()), 15, recorded),
-        ("MIRACL", read_miracl(options.miracl.absolute()), 6, filmed),
+    for name, corpus, count, join, unknowns in [
+        ("FSDD", read_fsdd(options.fsdd.absolute()), 15, recorded, (0, 2)),
+        ("MIRACL", read_miracl(options.miracl.absolute()), 6, filmed, (0,)),
     ]:
-        for unknown in 0, 2:
+        for unknown in unknowns:
             rows = []
             for seed, speaker in enumerate(sorted({clip.speaker for clip in corpus})):
                 own = [clip for clip in corpus if clip.speaker == speaker]

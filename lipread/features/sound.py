@@ -18,7 +18,7 @@ from lipread.sound.reading import RATE
 from seqbatch.ranks import Group
 
 _SPEEDS = 1.0, 0.9, 1.1  # of the views, which so have other voices
-_HISS, _QUIET = 35, 25  # decibels below the loudest frame: what is masked, and what is trimmed
+_QUIET = 5 / 7  # of the depth of the floor: what is trimmed from the ends
 _MARGIN, _THINNING = 2, 2  # frames kept around the word; one frame in this many is kept
 
 
@@ -31,18 +31,21 @@ class Sound(Features):
 
     shares_fit = own_generator = True
 
-    def __init__(self, values: int, dimensions: int) -> None:
+    def __init__(self, values: int, dimensions: int, floor: float = 35, padding: float = 0) -> None:
         super().__init__()
         at_least(2, values=values)
-        at_least(1, dimensions=dimensions)
+        at_least(1, dimensions=dimensions, floor=floor)
+        at_least(0, padding=padding)
+        self.floor, self.padding = floor, round(padding * RATE)
         self.values, self.projection = values, Discriminant(64, dimensions, standardise=True)
-        self.source, self.recipe = SoundSource(htk=True), {"values": values}
+        self.source, self.recipe = SoundSource(htk=True), {"settings": [values, floor, padding]}
 
     def measure(self, segment: Segment) -> ClipBatch:
         if segment.x.ndim == 2:  # an HTK file's
             return ClipBatch.of_views([(segment.x, segment.times)])
         plp = RastaPLP(RATE, self.values - 1, rasta=False)
-        views = [_word(plp, played(segment.x.numpy(), speed)) for speed in _SPEEDS]
+        sound = np.pad(segment.x.numpy(), self.padding)
+        views = [_word(plp, played(sound, speed), self.floor) for speed in _SPEEDS]
         return ClipBatch.of_views(
             [(x, torch.arange(len(x)) * _THINNING / FRAME_RATE) for x in views]
         )
@@ -57,10 +60,10 @@ class Sound(Features):
         return self.projection.components(batch)
 
 
-def _word(plp: RastaPLP, sound: np.ndarray) -> Tensor:
-    bands = plp.bands(plp.power(torch.from_numpy(levelled(sound, _HISS))))
+def _word(plp: RastaPLP, sound: np.ndarray, floor: float) -> Tensor:
+    bands = plp.bands(plp.power(torch.from_numpy(levelled(sound, floor))))
     decibels = 10 * bands[:, 2:].sum(1).log10()  # the lowest bands hold hum
-    loud = (decibels > decibels.max() - _QUIET).nonzero()[:, 0].tolist()
+    loud = (decibels > decibels.max() - _QUIET * floor).nonzero()[:, 0].tolist()
     bands = bands[max(loud[0] - _MARGIN, 0) : loud[-1] + 1 + _MARGIN]
     x = cepstra(*plp.predictor(plp.loudness(bands)))
     x[:, 0] -= loud_mean(x)[0, 0]  # the other means of so short a clip are the word's own

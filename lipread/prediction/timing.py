@@ -13,7 +13,7 @@ from lipread.segments.pauses import joined
 
 _SLOWER = 2  # how many times as long as in training a phrase, or a pause in one, may last
 _PATIENCE = 0.8  # seconds for which the rest of a phrase is awaited after a piece that is no word
-_FRAGMENT = 0.4  # of the shortest or faintest takes: an unknown stir below that is no word at all
+_SHORT, _FAINT = 0.6, 0.4  # of the least takes: an unknown stir below either is no word at all
 
 
 class Timing(NamedTuple):
@@ -54,11 +54,11 @@ class Timing(NamedTuple):
 
     def is_speech(self, spans: Sequence[Span]) -> bool:
         """A clip's only span may be too faint to be sure of, yet like a faint speaker's takes."""
-        return joined(spans).peak >= min(1, _FRAGMENT * self.peak)
+        return joined(spans).peak >= min(1, _FAINT * self.peak)
 
     def is_fragment(self, spans: Sequence[Span]) -> bool:
         start, end, peak = joined(spans)
-        return end - start < _FRAGMENT * self.shortest or peak < _FRAGMENT * self.peak
+        return end - start < _SHORT * self.shortest or peak < _FAINT * self.peak
 
 
 def longest_gap(spans: Sequence[Span]) -> float:

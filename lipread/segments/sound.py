@@ -78,7 +78,7 @@ class SoundSegmenter(PauseSegmenter):
         low, high = max(_SPEECH / 2, levels.max() - 30), max(_SPEECH, levels.max() - 20)
         # How loud speech is tells only of the microphone, so every word has about the same peak.
         levels = levels[undecided - first :].clip(max=1.01 * high)
-        return Levels(np.array(self.times[undecided:]), levels, low, high)
+        return Levels(np.array(self.times[undecided:]), levels, float(low), float(high))
 
     def forget(self, frames: int) -> None:
         del self.decibels[:frames]
