@@ -11,6 +11,7 @@ from diffnet.kernels import Recursion, plain
 from diffnet.likelihood import checked_estimate, log_density, operands_of, stages
 from diffnet.likelihood.operands import check_operands, shape_of
 from diffnet.noise import Draw
+from diffnet.steps import integrate
 
 Observations = Float[Tensor, "... batch frames observed"]
 Lengths = Integer[Tensor, "..."] | None
@@ -122,4 +123,6 @@ class DiffusionNetwork(Dynamics):
         """The kernels' arguments for a batch, and its `(..., batch)` shape."""
         o, options = operands_of(self, x, lengths, times, draw)
         check_operands(o, options)
-        return stages.recursion_of(o, options, self.sequences(x, lengths, times))[0], shape_of(o)
+        data = self.sequences(x, lengths, times)
+        step = integrate(data.intervals, self.leak)
+        return stages.recursion_of(o, options, data, step)[0], shape_of(o)

@@ -9,11 +9,11 @@ Shape = tuple[int, ...]
 
 
 class Regression(NamedTuple):
-    """The observed steps of N networks, with the sizes of `Recursion`, in units of σ.
+    """The observed steps of N networks, with the sizes of `Recursion`.
 
-    With z = sigmoid(H), a step's noise is ε = residual − reach · readout z, where
+    With z = sigmoid(H), a step's noise is ε = residual − reach · readout z / σ, where
 
-        residual = (O′ − decay · O) / (spread · σ) − reach · (bias + lateral sigmoid(O))
+        residual = ((O′ − decay · O) / spread − reach · (bias + lateral sigmoid(O))) / σ
 
     is the same for every path. So a path needs only the terms of −½‖ε‖² that hold z, and its cost
     does not grow with the number of features.
@@ -30,16 +30,18 @@ class Regression(NamedTuple):
 class Residuals(NamedTuple):
     residual: Tensor  # (M, S, O)
     drive: Tensor  # (M, S, H): the hidden nodes' bias + sensing sigmoid(O)
-    evidence: Tensor  # (M, S, H): readoutᵀ residual
+    evidence: Tensor  # (M, S, H): readoutᵀ residual / σ
     common: Tensor  # (M, S): the part of log w that all paths share
 
 
 class Products(NamedTuple):
     """Eq. 11 on the paths' weighted means, with each sequence's gradient from upstream."""
 
-    sums: Tensor  # (N, H + O, 1 + H + O): Σ E[dI] (1, E[z], sigmoid(O))ᵀ
+    sums: Tensor  # (N, H + O, 1 + H + O): Σ E[dI] / σ² · (1, E[z], sigmoid(O))ᵀ
     squares: Tensor  # (N, O): Σ E[ε]²
-    innovations: Tensor  # (N, batch · S, H + O): E[dI], eq. 13; no rows unless it was asked for
+    innovations: (
+        Tensor  # (N, batch · S, H + O): E[dI] / σ², eq. 13; no rows unless it was asked for
+    )
 
 
 class Recursion(NamedTuple):

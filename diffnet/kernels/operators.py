@@ -132,8 +132,8 @@ def define(
     register_gradient(_library, name, *gradient)
 
 
-_TYPES = {Tensor: "Tensor", Tensor | None: "Tensor?", float | None: "float?"}
-_TYPES |= {kind: kind.__name__ for kind in (float, int, bool)}
+_TYPES: dict[Any, str] = {kind: kind.__name__ for kind in (Tensor, float, int, bool)}
+_TYPES |= {Tensor | None: "Tensor?", float | None: "float?"}
 # `torch.library.custom_op` would load the whole compiler stack at import.
 _library = torch.library.Library("diffnet", "DEF")
 define(

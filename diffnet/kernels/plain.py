@@ -19,10 +19,11 @@ def residuals(r: Regression, ratio: bool) -> Residuals:
         1, 2
     )
     drift = torch.baddbmm(r.bias[:, None], before.sigmoid(), r.weight[..., hidden:].mT)
-    predicted = reach * drift[..., hidden:]
-    residual = (after - decay * before) * inverse_spread * r.inverse_dispersion[:, None] - predicted
+    scale = r.inverse_dispersion[:, None]
+    predicted = reach * drift[..., hidden:] * scale
+    residual = (after - decay * before) * inverse_spread * scale - predicted
     common = predicted * (residual + predicted / 2) if ratio else -residual.square() / 2
-    evidence = residual @ r.weight[:, hidden:, :hidden]
+    evidence = residual * scale @ r.weight[:, hidden:, :hidden]
     fields = residual, drift[..., :hidden], evidence, common.sum(2)
     return Residuals(*(f.unflatten(1, (x.shape[1], x.shape[2] - 1)).flatten(0, 1) for f in fields))
 
@@ -33,8 +34,9 @@ def products(
     reach, hidden = repeated(r.steps, len(z))[..., 2:], z.shape[2]
     rows = residual, z, inner, reach, upstream.expand_as(reach)
     residual, z, inner, reach, up = (_by_network(r, tensor) for tensor in rows)
-    noise = residual - reach * z @ r.weight[:, hidden:, :hidden].mT
-    innovations = up * torch.cat([inner, reach * noise], 2)
+    scale = r.inverse_dispersion[:, None]
+    noise = residual - reach * z @ r.weight[:, hidden:, :hidden].mT * scale
+    innovations = up * torch.cat([inner, reach * noise * scale], 2)
     activity = r.x[:, :, :-1].flatten(1, 2).sigmoid()[r.x_rows]
     sums = innovations.mT @ torch.cat([torch.ones_like(reach), z, activity], 2)
     return Products(sums, (up * noise.square()).sum(1), innovations)

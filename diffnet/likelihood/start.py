@@ -24,10 +24,10 @@ def states(o: Operands, paths: int, data: Sequences, shape: Shape) -> Tensor:
     return (mean + noise @ o.hidden_spread.mT).flatten(0, -3)
 
 
-def log_prob(o: Operands, data: Sequences) -> Tensor | int:
-    """Of the first frame, if the network scores it."""
-    if o.observed_mean is None or o.observed_log_scale is None:
-        return 0
+def log_prob(o: Operands, data: Sequences) -> Tensor:
+    """Of the first frame, for a network that scores it."""
+    assert o.observed_mean is not None
+    assert o.observed_log_scale is not None
     squares = _standardised(data, o.observed_mean, o.observed_log_scale).square()
     terms = (squares + math.log(math.tau)) / 2 + o.observed_log_scale[..., None, None, :]
     return -terms.sum((-2, -1)) * data.begun()
@@ -38,7 +38,7 @@ def gradient(
 ) -> tuple[list[Tensor], Tensor]:
     """Eq. 15 for those of the starts' parameters that exist, and for the first frame."""
     up, first = (upstream * data.begun())[..., None, None], data.x[..., :1, :]
-    fields, of_first = [], first.new_zeros(first.shape)
+    fields, of_first = [], first.new_zeros(())
 
     def of_gaussian(noise: Tensor, shares: Tensor, log_scale: Tensor) -> Tensor:
         of_mean = (shares * noise).sum(-2, keepdim=True) / log_scale.exp()[..., None, None, :]

@@ -23,7 +23,7 @@ class Block(NamedTuple):
     weighted_noise: Any  # (STEPS_A_PRODUCT · rows, noise width)
     work: Any  # (2, rows, width): space for each loop's own use
     noise_shares: Any  # (rows, noise width)
-    inputs: Any  # (2, width): a step's drive and evidence
+    inputs: Any  # (steps, 2, width): drive and evidence
     scores: Any  # (rows · pack,): log w
 
 
@@ -60,17 +60,20 @@ def run_block(
             scores[row * pack + copy] = 0
             _copy(start, min(first + row * pack + copy, len(start) - 1), state, row, copy)
 
+    # A load must wait for the partial stores that it spans, so make them all well before.
     for t in range(len(table)):
         for copy in range(pack):
-            _copy(drive, t, inputs, 0, copy)
-            _copy(evidence, t, inputs, 1, copy)
+            _copy(drive, t, inputs[t], 0, copy)
+            _copy(evidence, t, inputs[t], 1, copy)
+
+    for t in range(len(table)):
         z, noise = block.z[t], block.noise[t]
         for row in range(rows):
             for j in range(0, width, LANES):
                 store(z, (row, j), sigmoid(load(state, (row, j))))
         for j in range(0, width, LANES):
             for row in range(0, rows, ROWS):
-                _step(matrices, table[t], inputs, z, noise, state, terms, row, j)
+                _step(matrices, table[t], inputs[t], z, noise, state, terms, row, j)
         if (t + 1) % _STEPS_A_SUM == 0 or t + 1 == len(table):
             for row in range(rows):
                 for copy in range(pack):

@@ -5,6 +5,7 @@ A row is a step of a sequence. Each network's rows are cut into parts, which thr
 
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from diffnet.kernels.arguments import Products, Regression, Residuals
@@ -68,16 +69,17 @@ def _residuals(
                 _copy(bias, n, 0, drift, i, 0, nodes, 1)
             add_product(drift, block, columns, rows)
             for i in range(rows):
-                b, t = divmod(first + i, length)
-                m, terms = (n * batch + b) % len(steps), zero_like(x)
+                b, t = _divide(first + i, length)
+                m, terms = _divide(n * batch + b, len(steps))[1], zero_like(x)
                 decay, inverse_spread, reach = steps[m, t, 0], steps[m, t, 1], steps[m, t, 2]
                 for j in range(0, observed, LANES):
                     left = observed - j
+                    unit = load_first(scale, (n, j), left, 0)
                     before = load_first(own, (b, t, j), left, 0)
                     move = load_first(own, (b, t + 1, j), left, 0) - decay * before
-                    predicted = reach * load_first(drift, (i, hidden + j), left, 0)
-                    error = move * inverse_spread * load_first(scale, (n, j), left, 0) - predicted
-                    store(block, (i, j), error)
+                    predicted = reach * unit * load_first(drift, (i, hidden + j), left, 0)
+                    error = inverse_spread * unit * move - predicted
+                    store(block, (i, j), error * unit)
                     store_first(residual, (at + i, j), left, error)
                     term = predicted * (error + 0.5 * predicted) if ratio else -0.5 * error * error
                     terms = terms + term
@@ -111,21 +113,29 @@ def _products(
                 _copy(z, at + i, 0, regressors, i, 1, hidden, 1)
             _multiply(explained, regressors[:, 1:], readout, rows)
             for i in range(rows):
-                m, t = divmod(at + i, length)
-                up, reach = upstream[m, 0], steps[m % len(steps), t, 2]
+                m, t = _divide(at + i, length)
+                up, reach = upstream[m, 0], steps[_divide(m, len(steps))[1], t, 2]
                 _copy(inner, at + i, 0, block, i, 0, hidden, up)
                 for j in range(0, observed, LANES):
                     left = observed - j
+                    unit = reach * load_first(scale, (n, j), left, 0)
                     noise = load_first(residual, (at + i, j), left, 0)
-                    noise = noise - reach * load(explained, (i, j))
+                    noise = noise - unit * load(explained, (i, j))
                     store(square, (0, j), load(square, (0, j)) + up * noise * noise)
-                    store_first(block, (i, hidden + j), left, up * reach * noise)
+                    store_first(block, (i, hidden + j), left, up * unit * noise)
                 if wanted:
                     _copy(block, i, 0, innovations, at + i, 0, nodes, 1)
             add_product(outer, block.T, regressors[:rows], nodes)
         for i in range(nodes):
             _copy(outer, i, 0, sums[item], i, 0, nodes + 1, 1)
         _copy(square, 0, 0, squares, item, 0, observed, 1)
+
+
+@inline
+def _divide(a: int, b: int) -> tuple[Any, Any]:
+    """`divmod` without its tests for signs and zero."""
+    quotient = np.intp(np.uintp(a) // np.uintp(b))
+    return quotient, a - quotient * b
 
 
 @inline
@@ -145,7 +155,7 @@ def _multiply(out: Any, left: Any, right: Any, rows: int) -> None:
 def _activities(x: Any, first: int, rows: int, out: Any, column: int) -> None:
     """The sigmoid of the frames that begin the steps from `first` on."""
     for i in range(rows):
-        b, t = divmod(first + i, x.shape[1] - 1)
+        b, t = _divide(first + i, x.shape[1] - 1)
         for j in range(0, x.shape[2], LANES):
             left = x.shape[2] - j
             store_first(out, (i, column + j), left, sigmoid(load_first(x, (b, t, j), left, 0)))

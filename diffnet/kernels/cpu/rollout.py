@@ -14,10 +14,12 @@ from diffnet.kernels.arguments import Recursion, Rollout
 from diffnet.kernels.cpu.arithmetic import zeros
 from diffnet.kernels.cpu.block import STEPS_A_PRODUCT, Block, Matrices, Sums, add_moments, run_block
 from diffnet.kernels.cpu.noise import four_steps
+from seqbatch.kernels.elementary import exp
 from seqbatch.kernels.lanewise import store_first
 from seqbatch.kernels.simd import LANES, ROWS, load, round_up
 from seqbatch.kernels.threads import borrowing_kernel, inline, kernel, run_in_chunks
 
+_NEGLIGIBLE = -50  # a log-weight below the best; lower ones would make slow subnormal products
 _BLOCK_ROWS = 32
 _BLOCK_NUMBERS = 1 << 22  # long sequences take smaller blocks
 
@@ -34,15 +36,28 @@ def _rollout(
     dispersion: Any, steps: Any, counts: Any, seed: Any, keys: Any, log_mean_weight: Any,
     weights: Any, activity: Any, activity_square: Any, noise: Any, noise_activity: Any,
 ) -> None:  # fmt: skip
-    (sequences, _, hidden), sources = drive.shape, dispersion.shape[1]
-    paths, moments, group = weights.shape[1], len(activity) > 0, sequences // len(recurrent)
-    block, matrices, sums = _allocate(drive, dispersion, paths, moments)
-    size = len(block.scores)
+    hidden, paths = drive.shape[2], weights.shape[1]
+    block, matrices, sums = _allocate(drive, dispersion, paths, len(activity) > 0)
     _pack(dispersion, block.pack, matrices.dispersion)
     for i in range(len(matrices.diagonal) * block.pack * hidden):
         matrices.diagonal[0, i] = matrices.dispersion[i, i]
-    log_weights, exponentials = np.empty(paths), np.empty(size)
+    _run(
+        begin, end, start, drive, evidence, recurrent, curvature, steps, counts, seed[()], keys,
+        log_mean_weight, weights, (activity, activity_square, noise, noise_activity),
+        block, matrices, sums, np.empty(paths), np.empty(len(block.scores)),
+    )  # fmt: skip
 
+
+@borrowing_kernel
+def _run(
+    begin: int, end: int, start: Any, drive: Any, evidence: Any, recurrent: Any, curvature: Any,
+    steps: Any, counts: Any, seed: int, keys: Any, log_mean_weight: Any, weights: Any, out: Any,
+    block: Any, matrices: Any, sums: Any, log_weights: Any, exponentials: Any,
+) -> None:  # fmt: skip
+    """Apart from `_rollout`, because counting references would take longer than short sequences."""
+    activity, activity_square, noise, noise_activity = out
+    hidden, sources, paths, size = block.hidden, block.sources, len(log_weights), len(exponentials)
+    moments, group = len(activity) > 0, len(keys) // len(recurrent)
     for m in range(begin, end):
         if m == begin or m % group == 0:
             _pack(recurrent[m // group], block.pack, matrices.recurrent)
@@ -51,7 +66,7 @@ def _rollout(
         peak, total = -np.inf, 0.0
         for first in range(0, paths, size):
             for t in range(0, len(table) - 1, 4):
-                four_steps(block.draws, t, seed[()], keys[m], t // 4, first * sources)
+                four_steps(block.draws, t, seed, keys[m], t // 4, first * sources)
             run_block(block, matrices, start[m % len(start)], first, drive[m], evidence[m], table)
 
             # Weights are relative to the best path so far, so earlier sums shrink when it changes.
@@ -62,7 +77,9 @@ def _rollout(
             shrink = math.exp(previous - peak)
             total *= shrink
             for p in range(size):
-                exponentials[p] = math.exp(block.scores[p] - peak) if p < live else 0
+                gap = block.scores[p] - peak
+                exponentials[p] = 0 if p >= live or gap < _NEGLIGIBLE else exp(gap)
+            for p in range(live):
                 total += exponentials[p]
             if moments:
                 add_moments(block, sums, shrink, exponentials, table)
@@ -95,7 +112,7 @@ def _allocate(drive: Any, dispersion: Any, paths: int, moments: bool) -> Any:
         np.lib.stride_tricks.as_strided(draws, (length, rows, pack * sources), strides),
         z, z.reshape(length * rows, width), zeros(1, STEPS_A_PRODUCT * rows, width, drive)[0],
         zeros(1, STEPS_A_PRODUCT * rows, noise_width, drive)[0], zeros(2, rows, width, drive),
-        zeros(1, rows, noise_width, drive)[0], zeros(1, 2, width, drive)[0],
+        zeros(1, rows, noise_width, drive)[0], zeros(length, 2, width, drive),
         np.empty(rows * pack),
     )  # fmt: skip
     kept = length if moments else 0

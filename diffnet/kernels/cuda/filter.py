@@ -18,11 +18,14 @@ def run_filter(f: Filtering, threshold: float, out: Filtered) -> None:
     sequences, length, paths, hidden = f.push.shape
     if paths > _MAX_PATHS or hidden > _MAX_NODES[f.push.dtype]:
         return plain_filter.run(f, threshold, out)
-    with torch.cuda.device_of(f.push):
-        filter_kernel[(sequences,)](
-            *f, *out, threshold, length, paths, sequences // len(f.recurrent),
-            hidden, tile_size(paths), tile_size(hidden),
-        )  # fmt: skip
+    try:
+        with torch.cuda.device_of(f.push):
+            filter_kernel[(sequences,)](
+                *f, *out, threshold, length, paths, sequences // len(f.recurrent),
+                hidden, tile_size(paths), tile_size(hidden),
+            )  # fmt: skip
+    except triton.OutOfResources:  # a card with less shared memory
+        plain_filter.run(f, threshold, out)
 
 
 @triton.jit(do_not_specialize=["length", "paths", "group"])

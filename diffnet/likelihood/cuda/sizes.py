@@ -17,6 +17,7 @@ def supports(o: Operands, options: Options) -> bool:
     frames, observed = o.x.shape[-2:]
     return (
         o.x.dtype == torch.float32
+        and not torch.version.hip  # AMD's tensor cores lack tf32x3
         and options.threshold is None
         and frames > 1
         # Wider tiles would outgrow a program's shared memory.
