@@ -68,12 +68,21 @@ class SeriesEstimator(BaseEstimator):
         return result
 
     @contextmanager
-    def _seeded(self) -> Iterator[None]:
-        """Leaves the caller's random numbers as they were."""
+    def _fitting(self) -> Iterator[None]:
+        """Seeded, and on one thread. It leaves the caller's generator and threads as they were.
+
+        A fit is thousands of small operations. On a busy machine, threads wait for each other at
+        every one, which takes many times longer than the work.
+        """
         with _GENERATOR, torch.random.fork_rng(devices=[]):
             seed = check_random_state(self.random_state).randint(2**31)
             torch.default_generator.manual_seed(int(seed))
-            yield
+            threads = torch.get_num_threads()
+            torch.set_num_threads(1)
+            try:
+                yield
+            finally:
+                torch.set_num_threads(threads)
 
 
 def is_table(X: Any) -> bool:

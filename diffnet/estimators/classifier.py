@@ -60,7 +60,7 @@ class DiffusionClassifier(ClassifierMixin, SeriesEstimator):
         if len(classes) < 2:
             raise ValueError("y holds one class, and a classifier needs at least two")
         labels, sizes = torch.from_numpy(numbers), (self.filters, self.hidden, self.steps)
-        with self._seeded():
+        with self._fitting():
             model = SeriesClassifier(self.n_channels_, len(classes), *map(int, sizes))
             model.fit(series, labels, held_out_folds(labels))
         self.classes_, self.model_ = classes, model

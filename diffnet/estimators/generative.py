@@ -58,7 +58,7 @@ class GenerativeEstimator(SeriesEstimator):
         order = self.order or min(_MAX_ORDER, max(3, _MEMORY_NODES // width), longest)
         clock, whole = len(points) >= _SERIES_FOR_A_CLOCK, [one.x for one in points]
         unknown = [row for row, one in enumerate(points) if not one.known.all()]
-        with self._seeded():
+        with self._fitting():
             net = MemoryNetwork(width, int(order), clock)
             # EM would be slow to unlearn the straight lines that first fill the gaps.
             net.fit(whole, _clear_steps((one.known for one in points), clock))
