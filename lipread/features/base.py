@@ -30,7 +30,7 @@ class Features(nn.Module, ABC):
     template_weight = 0.0
     # The least likeness of a known word, from that of unknown words, 0, to left-out takes', 1.
     # It is below a half, for new takes vary more than those of one sitting.
-    threshold = 0.25
+    threshold = 0.2
 
     @abstractmethod
     def measure(self, segment: Segment) -> ClipBatch:
@@ -50,5 +50,5 @@ class Features(nn.Module, ABC):
         return batch
 
     def embed(self, batch: ClipBatch) -> ClipBatch:
-        """What unknown words are told by. It is best if no labels went into it."""
+        """What unknown words are told by: up to a few hundred numbers a frame."""
         return self(batch)
