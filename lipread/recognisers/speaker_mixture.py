@@ -28,6 +28,7 @@ class SpeakerMixture(nn.Module):
         super().__init__()
         self.most = most
         register_fitted(self, changes=torch.float32)
+        self._banks: tuple[Tensor, dict[int | None, diffnet.NetworkBank]] = self.changes, {}
 
     def fit(
         self,
@@ -50,14 +51,23 @@ class SpeakerMixture(nn.Module):
         scores = common.scores(common.bank, batch)
         if not len(self.changes):
             return scores
-        everyone = common.scores(_changed(common.bank, self.changes), batch.originals())
+        everyone = common.scores(self._bank(common, None), batch.originals())
         likeliest = everyone.argmax(1) // len(common.words)
         for speaker in likeliest.unique().tolist():
             rows = likeliest[batch.clips] == speaker
-            bank = _changed(common.bank, self.changes[speaker, None])
+            bank = self._bank(common, speaker)
             own = common.scores(bank, batch.rows(rows)) - _MARGIN * common.width
             scores[rows] = scores[rows].maximum(own)
         return scores
+
+    def _bank(self, common: PaperNetworks, speaker: int | None) -> diffnet.NetworkBank:
+        """One speaker's, or everyone's. It is kept until `changes` is fitted, loaded or moved."""
+        if self._banks[0] is not self.changes:
+            self._banks = self.changes, {}
+        if speaker not in (banks := self._banks[1]):
+            changes = self.changes if speaker is None else self.changes[speaker, None]
+            banks[speaker] = _changed(common.bank, changes)
+        return banks[speaker]
 
 
 def _change(
