@@ -75,7 +75,7 @@ class View:
         pixels nor on their size, until they are too coarse.
         """
         double = replace(self, columns=2 * self.columns, rows=2 * self.rows)
-        picture = grey(double.cut(image, corners)).astype(np.float32)
+        picture: np.ndarray = grey(double.cut(image, corners)).astype(np.float32)
         step = math.dist(*corners) * self.span / self.columns
         # The image's own pixels, their linear interpolation and the last averaging all blur too.
         variance = blur**2 - (1 / 12 + 1 / 6) / step**2 - 1 / 12
