@@ -20,6 +20,7 @@ _EXEMPLARS, _TAKES = 600, (2, 12)  # about the most that are kept; of each word 
 _FOLDS, _QUERIES = 4, 32  # of the words, and the most takes of a fold that are tried
 _DEVIATIONS = 400  # views whose deviations from their templates show what augmentation changes
 _PRIOR = math.log(0.7 / 0.3)  # the log-odds that what is said is a known word
+_EVEN = 0.425  # of the way from unknown to known words: where both are equally likely
 _STRANGERS = 0.5  # of the threshold: the next stranger may be unlike all the training speakers
 _LEAST_SPREAD = 0.045  # of similarities, which a few takes understate
 _GAP = 1.72  # deviations from unknown to known words, until second takes show it
@@ -61,9 +62,9 @@ class Verifier(nn.Module):
     words: Tensor  # (takes,)
     speakers: Tensor  # (takes,)
     signatures: Tensor  # (takes, any)
-    own: Tensor  # (takes, 2): the slope and threshold for that speaker and word
-    stranger: Tensor  # (words, 2), or empty with one speaker
-    gate: Tensor  # (2,): those of a signature's nearness to a training speaker's
+    own: Tensor  # (takes, 3): see `_rules`; for that speaker and word
+    stranger: Tensor  # (words, 3), or empty with one speaker
+    gate: Tensor  # (2,): the slope and threshold of a signature's nearness to a training speaker's
 
     def __init__(self, threshold: float) -> None:
         super().__init__()
@@ -81,8 +82,13 @@ class Verifier(nn.Module):
         nearness, nearest = self._nearness(signatures).max(1, keepdim=True)
         theirs = (self.speakers[nearest] == self.speakers).float()
         counts, anyones = theirs @ words, alike @ words / words.sum(0)
-        own, slope, threshold = (theirs * x @ words / counts for x in (alike, *self.own.T))
-        known, trained = (slope * (own - threshold) + _PRIOR).sigmoid(), torch.ones_like(nearness)
+        own, slope, *places = (theirs * x @ words / counts for x in (alike, *self.own.T))
+        # A word that passes only because the threshold is lenient is answered, but never as sure.
+        lenient, even = (slope * (own - place) + _PRIOR for place in places)
+        known, trained = (
+            lenient.minimum(even.maximum(lenient / 8)).sigmoid(),
+            torch.ones_like(nearness),
+        )
         if len(self.stranger):
             trained = (self.gate[0] * (nearness - self.gate[1])).sigmoid()
             stranger = (self.stranger[:, 0] * (anyones - self.stranger[:, 1]) + _PRIOR).sigmoid()
@@ -167,7 +173,7 @@ class Verifier(nn.Module):
 
 
 def _rules(known: Tensor, unknown: Tensor, groups: Tensor, place: float) -> Tensor:
-    """Each group's slope and threshold, `(groups, 2)`, as if both kinds were Gaussian."""
+    """Each group's slope, threshold and place of even odds, as if both kinds were Gaussian."""
     unknown = unknown[unknown.isfinite()] if unknown.isfinite().any() else unknown.new_zeros(1)
     spread = unknown.std(correction=0).clamp(min=_LEAST_SPREAD)
     gaps, members = known - unknown.mean(), one_hot(groups).to(known) * known.isfinite()[:, None]
@@ -175,4 +181,5 @@ def _rules(known: Tensor, unknown: Tensor, groups: Tensor, place: float) -> Tens
     own = (gaps.nan_to_num() @ members + usual) / (members.sum(0) + 1)
     within = ((gaps - own[groups]).square().nansum() + 2 * spread**2) / (members.sum() + 2)
     slope = 2 * usual / (spread**2 + within)
-    return torch.stack([slope.expand_as(own), unknown.mean() + place * own], 1)
+    places = (unknown.mean() + share * own for share in (place, max(place, _EVEN)))
+    return torch.stack([slope.expand_as(own), *places], 1)
