@@ -196,6 +196,6 @@ def _batches(
     # The smoother keeps some nodes × observed matrices for each frame, and works on nodes × nodes.
     sizes = (lengths + ahead) * net.observed + 32 * nodes
     for rows in length_buckets(sizes, _BATCH_NUMBERS // nodes):
-        x, known = (pad([points[row][part] for row in rows])[0] for part in (0, 1))  # type: ignore[misc]
+        x, known = (pad(parts)[0] for parts in zip(*(points[row][:2] for row in rows), strict=True))
         room = 0, 0, 0, ahead
         yield rows.tolist(), functional.pad(x, room), functional.pad(known, room)

@@ -36,6 +36,10 @@ class MemoryNetwork(Process):
     which `step` knows and the methods of `Process` leave out. Frames are one unit of time apart.
     """
 
+    weight: Tensor
+    bias: Tensor
+    covariance: Tensor
+
     def __init__(self, observed: int, order: int, clock: bool) -> None:
         chains = observed + clock
         hidden, nodes = chains * order, chains * order + observed
