@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -66,7 +66,8 @@ class PauseSegmenter(Segmenter):
         self.times += times
         self.now = times[-1]
         spans = self._spans(final=False) if self.now - self.origin > self.warm_up else []
-        oldest = min([self.now, *(span.start for span in spans)]) - MAX_SECONDS
+        # Not from `now`, for speech may still be open from before a long gap in the stream.
+        oldest = min([self.decided, *(span.start for span in spans)]) - MAX_SECONDS
         if self.times[0] < oldest - 5:
             self.forget(old := bisect_left(self.times, oldest))
             del self.times[:old]
@@ -88,9 +89,12 @@ class PauseSegmenter(Segmenter):
         first, last = bisect_left(self.times, start), bisect_left(self.times, end)
         first = min(first - 1, bisect_left(self.times, start - self.pauses.margin))
         stop = max(last + 2, bisect_left(self.times, end + self.pauses.margin))
+        # A frame from beyond a gap in the stream would stretch the word over all of the gap.
+        first = max(first, bisect_left(self.times, start - self.pauses.edges[1]))
+        stop = min(stop, bisect_right(self.times, end + self.pauses.edges[1]))
         return slice(
-            0 if start - self.origin < edge else max(first, 0),
-            len(self.times) if self.now - end < edge else min(stop, len(self.times)),
+            0 if start - self.origin < edge else first,
+            len(self.times) if self.now - end < edge else stop,
         )
 
     def _spans(self, final: bool) -> list[Span]:
