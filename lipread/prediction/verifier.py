@@ -99,7 +99,9 @@ class Verifier(nn.Module):
         """From embedded clips of `words`, and their signatures."""
         x, whitening = self._keep(batches, signatures, words)
         self.mean, self.matrix = whitening.fitted()
-        self.templates = ((x - self.mean) @ self.matrix).half()
+        whitened = (x - self.mean) @ self.matrix
+        # Only directions count, and the features' own units may be beyond float16's range.
+        self.templates = (whitened / (whitened.abs().max() + 1e-30)).half()
         groups = (self.speakers * len(words) + self.words).unique(return_inverse=True)[1]
         # Each speaker's takes of a word go to the folds in turn, from a fold of that speaker's own.
         numbers = one_hot(groups).cumsum(0).gather(1, groups[:, None])[:, 0] + self.speakers
@@ -167,9 +169,11 @@ class Verifier(nn.Module):
         self.gate = torch.stack([gap.clamp(min=0) / variance, far.mean() + gap / 2])
 
     def _nearness(self, signatures: Tensor) -> Tensor:
-        scale = self.signatures.std(0, correction=0)
+        scale, centre = torch.std_mean(self.signatures, 0, correction=0)
         scale = scale + scale.mean() + 1e-20
-        return -(torch.cdist(signatures / scale, self.signatures / scale) + 1e-3).log()
+        # Centred, for `cdist` takes differences of squares, which a large offset would drown.
+        new, known = ((x - centre) / scale for x in (signatures, self.signatures))
+        return -(torch.cdist(new, known) + 1e-3).log()
 
 
 def _rules(known: Tensor, unknown: Tensor, groups: Tensor, place: float) -> Tensor:

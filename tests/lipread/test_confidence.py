@@ -103,6 +103,22 @@ def test_known_words_are_kept_and_unknown_ones_rejected(speakers, takes):
         assert accepted(verifier, *takes_of(habits[4, 8:], 4, "", faces[4])) < 0.3
 
 
+@pytest.mark.parametrize(("scale", "offset"), [(1e5, 0), (1e-9, 0), (1, 1e4)])
+def test_the_verifier_is_free_of_the_features_units(scale, offset):
+    habits, faces = torch.randn(2, 8, 12, 20), torch.randn(2, 6)
+    takes = [takes_of(habits[n], 2, str(n), faces[n]) for n in (0, 1, 1)]
+
+    def odds(change):
+        *batches, new = [replace(batch, x=change(batch.x)) for batch, _ in takes]
+        *signatures, signature = [change(own) for _, own in takes]
+        verifier = Verifier(0.4)
+        verifier.fit(batches, torch.cat(signatures), WORDS)
+        return verifier(new, signature)[0]
+
+    changed = odds(lambda x: scale * x + offset)
+    torch.testing.assert_close(changed, odds(lambda x: x), atol=0.1, rtol=0)
+
+
 def test_exemplars_are_bounded_and_hold_every_word():
     clips = [Clip(Path(str(n)), f"s{n % 97}", f"w{n % 50}", digest=str(n)) for n in range(20_000)]
     clips.append(Clip(Path("x"), "z", "rare", digest="x"))
