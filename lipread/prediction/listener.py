@@ -54,7 +54,8 @@ class Listener:
 
     def push(self, time: float, image: ArrayLike) -> list[Word]:
         """Take one frame, with its time in seconds, and give the words that it settles."""
-        spans = self.segmenter.push(Frame(float(time), np.asarray(image)))
+        frame = Frame(float(time), np.array(image))  # a copy, for a camera may reuse its buffer
+        spans = self.segmenter.push(frame)
         words, ending = self._words(spans, self.segmenter.now), self.segmenter.ending
         if ending:  # read during the pause, so that the answer is ready when it ends
             self.given = {ending[:2]: self._hypotheses(*ending[:2])}
