@@ -17,12 +17,16 @@ class Hypotheses(NamedTuple):
     bounds: tuple[float, float]
 
     @property
+    def label(self) -> str:
+        return next(iter(self.chances))
+
+    @property
     def confidence(self) -> float:
         """That the likeliest label is right."""
         return max(self.chances.values()) * (1 if self.known is None else self.known)
 
     def word(self, strictness: float) -> "Word":
-        label, (start, end) = next(iter(self.chances)), (round(t, 3) for t in self.bounds)
+        label, (start, end) = self.label, (round(t, 3) for t in self.bounds)
         if self.known is None:
             return Word(label, None, {}, start, end, None)
         likeliest = list(self.chances.items())[:_CANDIDATES]

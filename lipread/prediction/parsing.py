@@ -38,8 +38,8 @@ class Parser:
         while settled and self._is_open(self.held[settled - 1], now, speaking):
             settled -= 1
         pieces, self.held = self.held[:settled], self.held[settled:]
-        if not self.held:
-            self.readings = {}
+        since = self.held[0].spans[0].start if self.held else math.inf
+        self.readings = {times: h for times, h in self.readings.items() if times[0] >= since}
         return [piece.found for piece in pieces if self._is_word(piece)]
 
     def _is_open(self, piece: _Piece, now: float, speaking: bool) -> bool:
@@ -49,7 +49,7 @@ class Parser:
     def _is_word(self, piece: _Piece) -> bool:
         if piece.unknown:
             return not self.timing.is_fragment(piece.spans)
-        return "" not in piece.found.chances
+        return piece.found.label != ""
 
     def _parsed(self, spans: list[Span]) -> list[_Piece]:
         if _is_one_word(self.timing, spans, lambda: self._piece(spans).found):

@@ -85,6 +85,15 @@ def test_a_word_is_given_when_its_pause_has_lasted(word):
         segmenter.push(Frame(0.0, word[0]))
 
 
+@pytest.mark.parametrize("gap", [3, 600])
+def test_a_gap_in_the_frames_neither_stretches_nor_loses_a_word(word, gap):
+    segmenter, images = MouthSource("whole").segmenter(), [word[0]] * 70 + word + [word[-1]] * 20
+    times = [n / 30 + gap * (n >= 68 + len(word)) for n in range(len(images))]
+    ended = filter(None, map(segmenter.push, map(Frame, times, images)))
+    ((start, end),) = [segmenter.cut(spans[0].start, spans[-1].end).bounds for spans in ended]
+    assert times[69] <= start < end <= times[67 + len(word)]
+
+
 def test_a_mouth_that_never_rests_is_cut_all_the_same(word):
     spans = mouth_spans([word[5], word[8], word[11], word[8]] * 600)
     assert spans[-1].end > 79
@@ -128,6 +137,19 @@ def test_an_answer_shows_its_gaps_and_counts_them_but_not_a_twitch():
     runs = [(0, 0.5)], [(2, 2.5)], [(4, 4.1)], [(6, 6.5)]
     answer = Answer.of("clip", parsed({(0, 0.5): "3", (6, 6.5): "4"}, *runs))
     assert (answer.label, answer.confidence) == ("3 ? 4", pytest.approx(0.95 * 0.1 * 0.95))
+
+
+def test_endless_unknown_speech_is_parsed_from_a_bounded_past():
+    parser = Parser(TIMING, lambda *bounds: Hypotheses({"nearest": 1.0}, 0.1, bounds))
+    for second in range(200):
+        parser.push([Span(second, second + 0.5, 3)], second + 0.9, speaking=False)
+    assert 0 < len(parser.readings) < 20
+
+
+def test_pooled_models_of_sentences_vote_on_silence():
+    for chances, words in ({"bin red": 0.5, "": 0.5}, 1), ({"": 0.5, "bin red": 0.5}, 0):
+        found = parse_whole(Timing(), [Span(0, 1, 3)], Hypotheses(chances, None, (0, 1)))
+        assert len(found) == words
 
 
 @given(st.floats(0, 1), st.lists(st.floats(0.2, 0.5), max_size=3))
