@@ -9,5 +9,5 @@ looks: 0.0  # the weight of the mouth's mean picture, which misleads across spea
 pace: 0.0  # the weight of the word's duration
 unit_length: false  # true: keep only the direction of each projected frame
 template_weight: ${if:${for_use},2.0,0.0}  # in the scores, of the likeness to a known speaker's own takes
-region: auto  # frame: clips show just a mouth. steadied: track it. auto: by what each clip shows
+region: auto  # frame: clips show just a mouth. steadied: track it. auto: by what most clips show
 lip_model: null  # a file from `lipread train-lips`; null: the one that comes with the package

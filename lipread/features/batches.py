@@ -107,9 +107,8 @@ class ClipBatch:
     def resampled(self, rate: float) -> "ClipBatch":
         """With evenly spaced frames, `rate` a second."""
         lengths = (self.durations[:, 0] * rate).round().long() + 1
-        times = (torch.arange(int(lengths.max()), device=lengths.device) / rate).repeat(
-            len(lengths), 1
-        )
+        frames = torch.arange(int(lengths.max()), device=lengths.device)
+        times = (frames / rate).repeat(len(lengths), 1)
         return replace(self, x=self.at(times), times=times, lengths=lengths)
 
     def tensors(self) -> dict[str, Tensor]:

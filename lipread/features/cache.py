@@ -92,11 +92,9 @@ class FeatureCache:
 
     def _path(self, key: str) -> Path | None:
         """A clip with added noise is one of many, and is kept only in memory."""
-        return (
-            None
-            if self.folder is None or "+" in key
-            else self.folder / f"features/{key}.safetensors"
-        )
+        if self.folder is None or "+" in key:
+            return None
+        return self.folder / f"features/{key}.safetensors"
 
     def _stored(self, key: str) -> Take | None:
         if key in self.memory or not (path := self._path(key)):

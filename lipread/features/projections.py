@@ -157,9 +157,8 @@ class Discriminant(nn.Module):
         values, vectors = principal_axes(scatter.covariance() - between)
         ridge = self.ridge * values.mean() + 1e-4 * between.diagonal().mean()
         whitening = vectors * (values + ridge).rsqrt()
-        directions = principal_axes(whitening.T @ between @ whitening)[1][
-            :, : min(self.dimensions, classes - 1)
-        ]
+        _, directions = principal_axes(whitening.T @ between @ whitening)
+        directions = directions[:, : min(self.dimensions, classes - 1)]
         self.projection.mean, self.projection.matrix = scatter.mean(), whitening @ directions
 
     def forward(self, batch: ClipBatch) -> ClipBatch:

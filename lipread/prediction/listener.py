@@ -87,10 +87,8 @@ class Listener:
     def _hypotheses(self, start: float, end: float) -> Hypotheses:
         if (start, end) in self.given:
             return self.given[start, end]
-        segment = replace(
-            self.segmenter.cut(start, end), digest=self.clip.digest if self.clip else ""
-        )
-        take = Take.of(self.model.features, segment)
+        digest = self.clip.digest if self.clip else ""
+        take = Take.of(self.model.features, replace(self.segmenter.cut(start, end), digest=digest))
         try:
             return self.model.hypotheses(take)
         except InputError as error:

@@ -128,12 +128,12 @@ class Pipeline(nn.Module):
         """To `adapt`, it first looks at all of each speaker's clips, but not at their labels."""
         cache.fill(self.features, clips, self.device, self.facts["measured"])
         measured = self._measured(clips, cache)
-        seen: Iterable[ClipBatch] = Reiterable(lambda: map(self.features, measured))
-        pairs = ((batch, self.features(batch)) for batch in measured)
+        pairs: Iterable[tuple[ClipBatch, ClipBatch]] = ((b, self.features(b)) for b in measured)
         if adapt:
             if self.adapter is None:
                 raise InputError("--adapt is for models of single words")
-            pairs = ((batch, x) for batch, x in zip(measured, self.adapter(seen), strict=True))
+            adapted = self.adapter(Reiterable(lambda: map(self.features, measured)))
+            pairs = zip(measured, adapted, strict=True)
         signatures = [take.signature for take in cache.takes(self.features, clips)]
         readings: list[Reading] = []
         for batch, x in pairs:
@@ -155,10 +155,8 @@ class Pipeline(nn.Module):
             return [Reading(own, None) for own in scores]
         embedded = self.features.embed(measured)
         odds, likeness = self.verifier(embedded, torch.stack(signatures).to(self.device))
-        readings, scale = [], self.facts.get("template_scale", 0)
-        for own, known, more in zip(
-            scores, odds.tolist(), (scale * likeness).tolist(), strict=True
-        ):
+        readings, added = [], self.facts.get("template_scale", 0) * likeness
+        for own, known, more in zip(scores, odds.tolist(), added.tolist(), strict=True):
             own = {word: own[word] + x for word, x in zip(self.words, more, strict=True)}
             readings.append(Reading(own, known[self.words.index(best(own))]))
         return readings

@@ -33,9 +33,8 @@ class Whitening:
         self.origin, self.deviations, self.owners = templates.mean((0, 1)), deviations, owners
         self.templates = templates - self.origin
         self.moments = self._moments(owners.new_ones(len(templates), dtype=torch.bool))
-        self.dimensions = max(
-            min(_DIMENSIONS, _DIMENSIONS * 150 // len(templates)), _DIMENSIONS // 4
-        )
+        affordable = _DIMENSIONS * 150 // len(templates)
+        self.dimensions = min(max(affordable, _DIMENSIONS // 4), _DIMENSIONS)
 
     def fitted(self, without: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """A mean and a matrix, from all the takes or `without` some."""
@@ -43,19 +42,15 @@ class Whitening:
         if without is not None:
             moments = [*map(torch.sub, moments, self._moments(without))]
         count, total, square, noise = moments
-        values, vectors = principal_axes(
-            2 * _unit(square - total.outer(total) / count) + _unit(noise)
-        )
+        shared = square - total.outer(total) / count
+        values, vectors = principal_axes(2 * _unit(shared) + _unit(noise))
         values, vectors = values[: self.dimensions], vectors[:, : self.dimensions]
-        return self.origin + total / count, vectors * (
-            values + _RIDGE * values.mean() + 1e-20
-        ).rsqrt()
+        scales = (values + _RIDGE * values.mean() + 1e-20).rsqrt()
+        return self.origin + total / count, vectors * scales
 
     def _moments(self, takes: Tensor) -> list[Tensor]:
-        x, noise = (
-            self.templates[takes].flatten(0, 1),
-            self.deviations[takes[self.owners]].flatten(0, 1),
-        )
+        x = self.templates[takes].flatten(0, 1)
+        noise = self.deviations[takes[self.owners]].flatten(0, 1)
         return [x.new_tensor(len(x)), x.sum(0), x.T @ x, noise.T @ noise]
 
 
