@@ -3,6 +3,7 @@
 import json
 import shutil
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -115,6 +116,13 @@ def test_frames_from_python_give_the_answer_of_their_file(model, tmp_path):
     assert "?" not in model.predict(frames, strictness=0).label
     with pytest.raises(ValueError, match="or give their rate"):
         model.predict(images)
+
+
+def test_a_camera_may_reuse_its_buffer():
+    listener = lipread.load(Path(__file__).parents[1] / "stored/1/hmm").listen()
+    listener.push(0.0, buffer := np.zeros((120, 160), np.uint8))
+    buffer += 1
+    assert not listener.segmenter.stream.held[0].image.any()
 
 
 def test_a_recording_may_be_longer_than_a_take(model):
