@@ -56,8 +56,9 @@ def measured(
         if isinstance(result, Take | str):
             yield clip, result
         else:
-            waiting.append((clip, *result))
-            held += result[0].x.numel()
+            segment, spans = result
+            waiting.append((clip, segment, spans))
+            held += segment.x.numel()
         if held >= _AT_ONCE or number == len(clips):
             batches = features.measure_all([segment for _, segment, _ in waiting], device)
             for (own, segment, spans), batch in zip(waiting, batches, strict=True):

@@ -26,7 +26,8 @@ _LIPS = "lips/file"  # the bytes of a custom lip model
 
 def write_model(path: Path, model: Model) -> None:
     """Each pipeline's tensors after the first are named `1/...`, `2/...` and so on."""
-    tensors, pipelines = {}, []
+    tensors: dict[str, Tensor] = {}
+    pipelines = []
     for number, pipeline in enumerate(model.pipelines):
         tensors |= pipeline.state_dict(prefix=_prefix(number))
         pipelines.append(

@@ -127,7 +127,8 @@ class Verifier(nn.Module):
         self, batches: Iterable[ClipBatch], signatures: Tensor, words: list[str]
     ) -> tuple[Tensor, Whitening]:
         """Note whose and what each take is, and give the templates."""
-        parts, speakers, copies = [], [], math.ceil(_DEVIATIONS / len(signatures))
+        parts, copies = [], math.ceil(_DEVIATIONS / len(signatures))
+        speakers: list[str] = []
         for batch in batches:
             (templates, deviations), originals = templates_of(batch), batch.views == 0
             some = ~originals & (batch.views <= copies)
