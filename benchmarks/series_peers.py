@@ -38,11 +38,12 @@ def run(peer: str, how: str, train: tuple, test: tuple, seed: int) -> list[float
 
 def main() -> None:
     for row, jobs in enumerate(pickle.load(sys.stdin.buffer)):
-        few = [tuple(part[:: len(part) // 5] for part in split) for split in jobs[0][:2]]
+        series, _, times = jobs[0][0]
+        few = series[:4], np.arange(4) % 2, times[:4]
         for peer in sys.argv[1:]:
             # MiniRocket needs one length, and gets the better of two ways to it.
             ways, seeds = (["padded", "stretched"], jobs) if peer != "DTW" else ([""], jobs[:1])
-            run(peer, ways[0], *few, 0)  # compiles
+            run(peer, ways[0], few, few, 0)  # compiles
             best = max(np.mean([run(peer, way, *job) for job in seeds], 0).tolist() for way in ways)
             print(json.dumps([row, peer, *best]))
 
