@@ -1,11 +1,10 @@
 """Features, a recogniser and a verifier together: all that one fold learns."""
 
-import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -171,12 +170,12 @@ class Pipeline(nn.Module):
         verifier.fit(map(features.embed, self._measured(clips, cache)), signatures, self.words)
         self.facts["timing"] = Timing.fit((t.batch.labels[0], t.spans) for t in takes)._asdict()
         sample = _dealt(clips, None)[:_LEAD_CLIPS]
-        own, scores = [*cache.takes(features, sample)], []
-        for batch in self._measured(sample, cache):
-            scores += self.recogniser.read(features(batch))
-        self.facts["template_scale"] = features.template_weight * _lead(sample, scores)
-        (whole,) = merged((take.batch for take in own), sys.maxsize)
-        readings = self.verified(scores, whole.to(self.device), [take.signature for take in own])
+        batches = self._measured(sample, cache)
+        scores = [self.recogniser.read(features(batch)) for batch in batches]
+        self.facts["template_scale"] = features.template_weight * _lead(sample, [*chain(*scores)])
+        own, readings = (take.signature for take in cache.takes(features, sample)), []
+        for some, batch in zip(scores, batches, strict=True):
+            readings += self.verified(some, batch, [*islice(own, len(some))])
         self.facts["lead"] = _lead(sample, [reading.scores for reading in readings])
 
 

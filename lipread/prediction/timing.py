@@ -34,7 +34,8 @@ class Timing(NamedTuple):
             by_word[label].append((end - start, longest_gap(spans), peak))
         usual = [[*map(median_low, zip(*rows, strict=True))] for rows in by_word.values()]
         longest, pause, _ = np.max(usual, 0).tolist()
-        shortest, _, peak = np.quantile(np.concatenate([*by_word.values()]), 0.05, 0).tolist()
+        rows = np.concatenate([*by_word.values()])  # one take may be spoilt, however few there are
+        shortest, _, peak = np.quantile(rows, 0.05, 0, method="higher").tolist()
         return cls(shortest, longest, pause, peak)
 
     def odds(self, spans: Sequence[Span], first: int, stop: int) -> float:
