@@ -20,7 +20,9 @@ def scores_of(run, clip):
     return read_model(Run.open(run).model_file(0)).pipelines[0]([Clip(clip).identified()])[0]
 
 
-@pytest.mark.parametrize("run", [path.parent for path in RUNS], ids=lambda run: run.name)
+@pytest.mark.parametrize(
+    "run", [path.parent for path in RUNS], ids=lambda run: f"{run.parent.name}-{run.name}"
+)
 def test_a_stored_run_reads_a_clip_as_it_did(run):
     expected = json.loads((run / "expected.json").read_text())
     clip = run.parent / expected["clip"]
