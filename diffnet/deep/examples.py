@@ -15,7 +15,7 @@ class Examples(NamedTuple):
     times: Tensor | None = None  # (batch, frames)
 
     def to(self, device: torch.device) -> "Examples":
-        return self._make(None if part is None else part.to(device) for part in self)
+        return Examples._make(None if part is None else part.to(device) for part in self)
 
 
 def shuffled_batches(

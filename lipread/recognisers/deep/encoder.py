@@ -17,7 +17,7 @@ class MouthEncoder(nn.Module):
 
     def __init__(self, backbone: nn.Module, size: Sequence[int], width: int, observed: int) -> None:
         super().__init__()
-        self.backbone = backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.backbone = backbone.to(memory_format=torch.channels_last)
         with torch.no_grad():
             channels = backbone.eval()(torch.zeros(2, 3, *size)).shape[1]
         self.entry = nn.Conv1d(channels, width, 1)
