@@ -67,9 +67,9 @@ def updates(tab: Tab, phrases: dict[str, list[Path]]) -> None:
     trainer, (name, sentences) = tab.session.trainer, next(iter(phrases.items()))
     camera = cycle(filmed(sentences[-1], SIZE))
 
-    def timed(type: str, **fields: object) -> tuple[float, float]:
-        """The seconds until there is a new model, and the most that a frame waited meanwhile."""
-        start, lag = time.perf_counter(), 0.0
+    def timed(type: str, **fields: object) -> tuple[float, ...]:
+        """Seconds until there is a new model, all threads' CPU seconds, and a frame's worst lag."""
+        start, cpu, lag = time.perf_counter(), time.process_time(), 0.0
         tab.send(type, **fields)
         old = trainer.model
         for frame in count():
@@ -78,10 +78,10 @@ def updates(tab: Tab, phrases: dict[str, list[Path]]) -> None:
             time.sleep(max(start + frame / RATE - time.perf_counter(), 0))
             tab.show(next(camera))
             lag = max(lag, time.perf_counter() - start - frame / RATE)
-        return time.perf_counter() - start, lag
+        return time.perf_counter() - start, time.process_time() - cpu, lag
 
     timed("refresh")  # the first fit also loads kernels and features
-    times: dict[str, list[tuple[float, float]]] = {"add": [], "delete": [], "rename": []}
+    times: dict[str, list[tuple[float, ...]]] = {"add": [], "delete": [], "rename": []}
     for sentence in sentences[-4:-1]:
         before, answer = set(trainer.takes.kept()), tab.mouth(sentence)[-1]["id"]
         times["add"].append(timed("correct", answer=answer, phrase=name))
@@ -89,9 +89,10 @@ def updates(tab: Tab, phrases: dict[str, list[Path]]) -> None:
     times["rename"] = [timed("rename", phrase=a, to=b) for a, b in [(name, "x"), ("x", name)]]
     rows = []
     for change, pairs in times.items():
-        seconds, lags = zip(*pairs, strict=True)
-        rows.append([change, statistics.median(seconds), max(seconds), max(lags)])
-    print_table(f"Updates, {hardware()}", ["change", "median s", "most s", "frame lag s"], rows)
+        seconds, cpu, lags = zip(*pairs, strict=True)
+        rows.append([change, statistics.median(seconds), max(seconds), max(cpu), max(lags)])
+    columns = "change", "median s", "most s", "most CPU s", "frame lag s"
+    print_table(f"Updates, {hardware()}", columns, rows)
 
 
 def main() -> None:
