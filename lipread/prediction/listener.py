@@ -71,6 +71,7 @@ class Listener:
 
     def finish(self) -> list[Word]:
         """The words that were still open when the frames ended."""
+        self.given = {}  # a word at the very end is cut differently
         return self._words(self.segmenter.finish(), math.inf)
 
     def read(self) -> Iterator[Word]:

@@ -13,6 +13,7 @@ from lipread.segments.base import MAX_SECONDS, Segmenter, Span
 _GAP = 0.2  # seconds of rest that part two spans
 _BLIP = 0.05  # seconds: a lone stir this short does not even break a pause
 _BRIEF = 0.11  # seconds: anything shorter is a twitch or a click
+_EARLY = 0.18  # seconds before a pause is complete, from which its word can be read
 _ENDLESS = MAX_SECONDS / 2  # after which speech is ended without a pause
 
 
@@ -47,7 +48,7 @@ class PauseSegmenter(Segmenter):
         self.pauses = pauses
         self.times: list[float] = []  # of the frames that are kept
         self.origin = self.decided = -math.inf  # the first frame's time; the last settled one's
-        self.found = False
+        self.found = self.finished = False
 
     @abstractmethod
     def levels(self, final: bool) -> Levels:
@@ -74,6 +75,7 @@ class PauseSegmenter(Segmenter):
         return spans
 
     def finish(self) -> list[Span]:
+        self.finished = True
         if not self.times:
             return []
         spans = self._spans(final=True)
@@ -94,7 +96,7 @@ class PauseSegmenter(Segmenter):
         stop = min(stop, bisect_right(self.times, end + self.pauses.edges[1]))
         return slice(
             0 if start - self.origin < edge else first,
-            len(self.times) if self.now - end < edge else stop,
+            len(self.times) if self.finished and self.now - end < edge else stop,
         )
 
     def _spans(self, final: bool) -> list[Span]:
@@ -112,7 +114,7 @@ class PauseSegmenter(Segmenter):
             self.speaking = now - whole.end < self.pauses.pause and now - whole.start < _ENDLESS
             is_speech = whole.peak > 1 and whole.end - whole.start >= brief
             if self.speaking:
-                if is_speech and self.now - whole.end >= self.pauses.edges[1]:
+                if is_speech and self.now - whole.end >= self.pauses.pause - _EARLY:
                     self.ending = whole
                 break
             self.decided = whole.end
