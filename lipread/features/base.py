@@ -30,7 +30,7 @@ class Features(nn.Module, ABC):
     template_weight = 0.0
     # The least likeness of a known word, from that of unknown words, 0, to left-out takes', 1.
     # It is below a half, for new takes vary more than those of one sitting.
-    threshold = 0.15
+    threshold = 0.25
 
     @abstractmethod
     def measure(self, segment: Segment) -> ClipBatch:

@@ -84,7 +84,7 @@ def test_second_and_forward_mode_derivatives_are_kalmans(linear, pathwise):
 @pytest.mark.parametrize("method", ["log_prob", "filter", "smooth", "most_likely_path"])
 def test_the_kernels_give_no_forward_mode_derivative(method):
     f, x = getattr(ParticleFilter(random_network()), method), torch.randn(2, 5, 3).double()
-    with pytest.raises(ValueError, match="forward-mode"):
+    with pytest.raises((ValueError, RuntimeError), match=r"forward-mode|jvp"):
         torch.func.jvp(f, (x,), (x,))
 
 

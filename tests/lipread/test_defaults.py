@@ -15,7 +15,7 @@ def clips(suffix, speakers="ab", takes=6):
 
 @pytest.mark.parametrize(("suffix", "name"), [(".wav", "sound"), (".npy", "arrays")])
 def test_features_follow_the_kind_of_clip(suffix, name):
-    settings = settings_for(clips(suffix), ["model=diffnet"])
+    settings = settings_for(clips(suffix), ["model=diffnet", "for_use=false"])
     assert settings["features"] == option("features", name)
     assert settings["model"] == option("model", "diffnet")
 
@@ -46,5 +46,5 @@ def test_few_takes_change_only_what_the_user_left_alone(model):
 @pytest.mark.parametrize("plus", ["", "+"])
 def test_one_speaker_changes_only_what_the_user_left_alone(plus):
     rule = "+one_speaker.sound={values:5,dimensions:7}"
-    settings = settings_for(clips(".wav", "a"), [rule, f"{plus}features.values=6"])
+    settings = settings_for(clips(".wav", "a"), [rule, f"{plus}features.values=6", "for_use=false"])
     assert settings["features"] == option("features", "sound") | {"values": 6, "dimensions": 7}
