@@ -50,7 +50,7 @@ class Appearance(Features):
     The copies are drawn from the "pictures" themselves, or as in format 1 from their "file".
     """
 
-    threshold = 0.425
+    thresholds = 0.425, 0.2125
     shares_fit = own_generator = True
 
     def __init__(

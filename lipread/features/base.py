@@ -29,8 +29,9 @@ class Features(nn.Module, ABC):
     # How much the likeness of `embed` to the training takes' adds to a recogniser's scores.
     template_weight = 0.0
     # The least likeness of a known word, from that of unknown words, 0, to left-out takes', 1.
-    # It is below a half, for new takes vary more than those of one sitting.
-    threshold = 0.25
+    # The first is for training speakers, whose new takes vary more than those of one sitting. The
+    # second is for strangers, who may be unlike all of them.
+    thresholds = 0.25, 0.2125
 
     @abstractmethod
     def measure(self, segment: Segment) -> ClipBatch:

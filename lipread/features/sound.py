@@ -29,7 +29,7 @@ class Sound(Features):
     Where a clip's sound is an HTK file, its values stand in for the cepstra.
     """
 
-    threshold = 0.15  # a voice changes much from one sitting to the next
+    thresholds = 0.15, -0.2  # a voice changes much from one sitting to the next
     shares_fit = own_generator = True
 
     def __init__(self, values: int, dimensions: int, floor: float = 35, padding: float = 0) -> None:

@@ -56,7 +56,7 @@ class Pipeline(nn.Module):
         self.features, self.recogniser, self.facts = features, recogniser, dict(facts)
         self.adapter = Adapter(recogniser.width) if recogniser.adapts else None
         words = isinstance(recogniser, WordRecogniser)
-        self.verifier = Verifier(features.threshold) if words else None
+        self.verifier = Verifier(features.thresholds) if words else None
         self.place = nn.Buffer(torch.zeros(()), persistent=False)
 
     @property

@@ -39,12 +39,15 @@ class Timing(NamedTuple):
         return cls(shortest, longest, pause, peak)
 
     def odds(self, spans: Sequence[Span], first: int, stop: int) -> float:
-        """That `spans[first:stop]` are one word, before they are read: 1, `unusual` or 0."""
+        """That `spans[first:stop]` are one word, before they are read: from 0 to 1."""
         own = spans[first:stop]
         edges = [spans[max(first - 1, 0) : first + 1], spans[stop - 1 : stop + 1]]
         apart = all(len(edge) < 2 or longest_gap(edge) >= WORDS.pause for edge in edges)
-        if own[-1].end - own[0].start <= _SLOWER * self.longest:
-            return 1 if apart and longest_gap(own) < max(WORDS.pause, self.pause) else self.unusual
+        if (seconds := own[-1].end - own[0].start) <= _SLOWER * self.longest:
+            usual = apart and longest_gap(own) < max(WORDS.pause, self.pause)
+            # Half a word, such as the lips opening, can look much like another word.
+            whole = 1 if seconds >= self.shortest else max(seconds / self.shortest, 0.1) ** 2
+            return whole * (1 if usual else self.unusual)
         return self.unusual * (len(own) == 1 or (apart and longest_gap(own) < WORDS.pause))
 
     def wait(self, spans: Sequence[Span], now: float, unknown: bool) -> float:

@@ -19,9 +19,10 @@ from lipread.prediction.templates import Whitening, similarities, templates_of
 _EXEMPLARS, _TAKES = 600, (2, 12)  # about the most that are kept; of each word by each speaker
 _FOLDS, _QUERIES = 4, 32  # of the words, and the most takes of a fold that are tried
 _DEVIATIONS = 400  # views whose deviations from their templates show what augmentation changes
-_PRIOR = math.log(0.7 / 0.3)  # the log-odds that what is said is a known word
+_UNKNOWN = 0.3  # the share of what is said that is taken to be no known word
+_PRIOR = math.log(1 / _UNKNOWN - 1)
+_GROUP = 14  # a model of fewer speakers is likelier to meet one of them than a stranger
 _EVEN = 0.425  # of the way from unknown to known words: where both are equally likely
-_STRANGERS = 0.5  # of the threshold: the next stranger may be unlike all the training speakers
 _LEAST_SPREAD = 0.045  # of similarities, which a few takes understate
 _GAP = 1.72  # deviations from unknown to known words, until second takes show it
 _SURE = 1e-4  # the least chance of either verdict
@@ -66,9 +67,9 @@ class Verifier(nn.Module):
     stranger: Tensor  # (words, 3), or empty with one speaker
     gate: Tensor  # (2,): the slope and threshold of a signature's nearness to a training speaker's
 
-    def __init__(self, threshold: float) -> None:
+    def __init__(self, thresholds: tuple[float, float]) -> None:
         super().__init__()
-        self.threshold = threshold  # see `Features`
+        self.thresholds = thresholds  # see `Features`
         names = "mean", "matrix", "signatures", "own", "stranger", "gate"
         register_fitted(self, **dict.fromkeys(names, torch.float32), templates=torch.float16)
         register_fitted(self, words=torch.int64, speakers=torch.int64)
@@ -92,7 +93,10 @@ class Verifier(nn.Module):
         if len(self.stranger):
             trained = (self.gate[0] * (nearness - self.gate[1])).sigmoid()
             stranger = (self.stranger[:, 0] * (anyones - self.stranger[:, 1]) + _PRIOR).sigmoid()
-            known = stranger.lerp(known.nan_to_num(), trained * (counts > 0))
+            # Bayes' rule: a take that is unlike their own is also less likely to be theirs.
+            prior = _GROUP * _UNKNOWN / (self.speakers.max() + 1)
+            theirs_odds = trained.logit(_SURE) + (prior / (1 - known + _SURE)).log()
+            known = stranger.lerp(known.nan_to_num(), theirs_odds.sigmoid().nan_to_num())
         return known.logit(_SURE), trained * own.where(counts > 0, anyones)
 
     def fit(self, batches: Iterable[ClipBatch], signatures: Tensor, words: list[str]) -> None:
@@ -116,11 +120,9 @@ class Verifier(nn.Module):
             for fold in folds.unique() if (folds != folds[0]).any() else ():
                 mean, matrix = whitening.fitted(without=folds == fold)
                 compare((x - mean) @ matrix, folds == fold, found)
-        self.own = _rules(known[:, 0], unknown[:, 0], groups, self.threshold)[groups]
+        self.own = _rules(known[:, 0], unknown[:, 0], groups, self.thresholds[0])[groups]
         if self.speakers.any():
-            self.stranger = _rules(
-                known[:, 1], unknown[:, 1], self.words, _STRANGERS * self.threshold
-            )
+            self.stranger = _rules(known[:, 1], unknown[:, 1], self.words, self.thresholds[1])
             self._fit_gate()
 
     def _keep(

@@ -93,7 +93,7 @@ def test_known_words_are_kept_and_unknown_ones_rejected(speakers, takes):
     words, faces = torch.randn(16, 12, 200), torch.randn(5, 6)
     habits = words + 0.8 * torch.randn(5, *words.shape)
     taught = [takes_of(habits[n, :8], takes, str(n), faces[n]) for n in range(speakers)]
-    verifier = Verifier(0.4)
+    verifier = Verifier((0.4, 0.2))
     verifier.fit([batch for batch, _ in taught], torch.cat([faces for _, faces in taught]), WORDS)
     assert accepted(verifier, *takes_of(habits[0, :8], 4, "", faces[0])) > 0.9
     most = 0.7 if takes == 1 else 0.2  # one take cannot show how alike a known word is
@@ -111,7 +111,7 @@ def test_the_verifier_is_free_of_the_features_units(scale, offset):
     def odds(change):
         *batches, new = [replace(batch, x=change(batch.x)) for batch, _ in takes]
         *signatures, signature = [change(own) for _, own in takes]
-        verifier = Verifier(0.4)
+        verifier = Verifier((0.4, 0.2))
         verifier.fit(batches, torch.cat(signatures), WORDS)
         return verifier(new, signature)[0]
 
