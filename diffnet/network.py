@@ -8,10 +8,10 @@ from torch import Tensor
 
 from diffnet.dynamics import Dynamics
 from diffnet.kernels import Recursion, plain
-from diffnet.likelihood import checked_estimate, log_density, operands_of, stages
-from diffnet.likelihood.operands import check_operands, shape_of
+from diffnet.likelihood import checked_estimate, log_density, operands_of
+from diffnet.likelihood.operands import check_operands
+from diffnet.likelihood.stages import Stages
 from diffnet.noise import Draw
-from diffnet.steps import integrate
 
 Observations = Float[Tensor, "... batch frames observed"]
 Lengths = Integer[Tensor, "..."] | None
@@ -123,6 +123,5 @@ class DiffusionNetwork(Dynamics):
         """The kernels' arguments for a batch, and its `(..., batch)` shape."""
         o, options = operands_of(self, x, lengths, times, draw)
         check_operands(o, options)
-        data = self.sequences(x, lengths, times)
-        step = integrate(data.intervals, self.leak)
-        return stages.recursion_of(o, options, data, step)[0], shape_of(o)
+        data, definition = self.sequences(x, lengths, times), Stages(o, options)
+        return definition.recursion(o, data, definition.timing(data))[0], definition.shape

@@ -26,12 +26,25 @@ def integrate(intervals: Tensor, leak: float) -> Step:
 
 
 class Sequences(NamedTuple):
-    """A batch of at least one frame, whose padding is zero."""
+    """A batch of at least one frame."""
 
-    x: Tensor  # (..., batch, frames, observed)
+    x: Tensor  # (..., batch, frames, observed); its padding holds anything until it is `cleared`
     intervals: Tensor  # (..., batch or 1, frames − 1, 1): Δt, positive in the padding too
     lengths: Tensor | None  # (..., batch)
     taken: Tensor | None  # (..., batch, frames − 1, 1): which steps are not padding
+
+    def cleared(self) -> "Sequences":
+        """With zeros in the padding of `x`."""
+        return self._replace(x=self._zero_padded(self.x))
+
+    def first_frames(self) -> Tensor:
+        """`(..., batch, 1, observed)`, and zero for a sequence that has none."""
+        return self._zero_padded(self.x[..., :1, :])
+
+    def _zero_padded(self, x: Tensor) -> Tensor:
+        if self.lengths is None:
+            return x
+        return torch.where(frame_mask(self.lengths, x.shape[-2])[..., None], x, 0)
 
     def masked(self, values: Tensor) -> Tensor:
         """`(..., batch, frames − 1, any)` with zeros in the padding."""
@@ -53,18 +66,19 @@ class Sequences(NamedTuple):
 
     def well_formed(self) -> Tensor:
         """Which sequences have a finite first frame, increasing times and a possible length."""
-        sound = self.x[..., 0, :].sum(-1).isfinite() & _possible(self.intervals).all((-2, -1))
+        valid = self.first_frames().sum((-2, -1)).isfinite()
+        valid = valid & _possible(self.intervals).all((-2, -1))
         if self.lengths is None:
-            return sound
-        return sound & (self.lengths >= 0) & (self.lengths <= self.x.shape[-2])
+            return valid
+        return valid & (self.lengths >= 0) & (self.lengths <= self.x.shape[-2])
 
 
 def as_sequences(x: Tensor, lengths: Tensor | None, times: Tensor | None, dt: float) -> Sequences:
-    """Check a batch. With no `times`, its frames are `dt` apart."""
+    """Check a batch, and clear its padding. With no `times`, its frames are `dt` apart."""
     x, lengths, times = as_tensors(x, lengths, times)
     if lengths is not None:
         check_lengths(lengths, *x.shape[-3:-1])
-    data = padded(x, lengths, times, dt)
+    data = unchecked(x, lengths, times, dt).cleared()
     check_finite(data.x)
     if times is not None:
         _check_intervals(data.intervals, times)
@@ -92,13 +106,12 @@ def as_tensors(
     return x, lengths, times
 
 
-def padded(x: Tensor, lengths: Tensor | None, times: Tensor | None, dt: float) -> Sequences:
-    """`as_sequences` with no check."""
+def unchecked(x: Tensor, lengths: Tensor | None, times: Tensor | None, dt: float) -> Sequences:
+    """`as_sequences` with no check, and no pass over `x`."""
     frames, taken = x.shape[-2], None
     if lengths is not None:
         lengths = lengths.long()
-        present = frame_mask(lengths, frames)[..., None]
-        x, taken = torch.where(present, x, 0), present[..., 1:, :]
+        taken = frame_mask(lengths, frames)[..., 1:, None]
     intervals = x.new_full((1, frames - 1, 1), dt) if times is None else _differences(times, x)
     if times is not None and taken is not None:
         intervals = torch.where(taken, intervals, 1)

@@ -12,9 +12,9 @@ from diffnet.kernels.arguments import (
     Residuals,
     Rollout,
 )
-from diffnet.kernels.operators import keyed_noise, particle_filter, products, residuals, rollout
+from diffnet.kernels.operators import keyed_noise, particle_filter
 
 __all__ = [
     "START", "Filtered", "Filtering", "Recursion", "Regression", "Residuals", "Rollout",
-    "keyed_noise", "particle_filter", "products", "residuals", "rollout",
+    "keyed_noise", "particle_filter",
 ]  # fmt: skip

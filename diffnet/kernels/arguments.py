@@ -39,9 +39,7 @@ class Products(NamedTuple):
 
     sums: Tensor  # (N, H + O, 1 + H + O): Σ E[dI] / σ² · (1, E[z], sigmoid(O))ᵀ
     squares: Tensor  # (N, O): Σ E[ε]²
-    innovations: (
-        Tensor  # (N, batch · S, H + O): E[dI] / σ², eq. 13; no rows unless it was asked for
-    )
+    innovations: Tensor  # (N, batch · S, H + O): E[dI] / σ², eq. 13
 
 
 class Recursion(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from diffnet.kernels.arguments import Filtering, Recursion, Shape
+from diffnet.kernels.arguments import Filtering, Shape
 
 _FLOATS = torch.float32, torch.float64
 _WHOLE = torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8
@@ -48,24 +48,6 @@ def _fits(shape: Shape, pattern: tuple[Any, ...]) -> bool:
     return len(shape) == len(pattern) and all(wanted in (None, size) for size, wanted in pairs)
 
 
-def check_recursion(r: Recursion, paths: int) -> None:
-    require(r.drive, drive=(r.drive, (None,) * 3))
-    sequences, steps, hidden = r.drive.shape
-    require(
-        r.drive,
-        start=(r.start, (None, paths, hidden), (None, 1, hidden)),
-        evidence=(r.evidence, r.drive.shape),
-        recurrent=(r.recurrent, (None, hidden, hidden)),
-        curvature=(r.curvature, r.recurrent.shape),
-        dispersion=(r.dispersion, (hidden, None)),
-        steps=(r.steps, (None, steps, 4)),
-        counts=(r.counts, (None,)),
-        seed=(r.seed, ()),
-        keys=(r.keys, (sequences,)),
-    )
-    _check_rows(sequences, paths, r.start, r.recurrent, r.steps, r.counts)
-
-
 def check_filtering(f: Filtering) -> None:
     require(f.push, push=(f.push, (None,) * 4))
     sequences, steps, paths, hidden = f.push.shape
@@ -80,11 +62,6 @@ def check_filtering(f: Filtering) -> None:
         counts=(f.counts, (sequences,)),
         offsets=(f.offsets, (sequences, steps)),
     )
-    _check_rows(sequences, paths, f.recurrent)
-
-
-def _check_rows(sequences: int, paths: int, *tensors: Tensor) -> None:
     check_paths(paths)
-    for rows in map(len, tensors):
-        if sequences and (not rows or sequences % rows):
-            raise ValueError(f"{rows} rows cannot be shared among {sequences} sequences")
+    if sequences and (not len(f.recurrent) or sequences % len(f.recurrent)):
+        raise ValueError(f"{len(f.recurrent)} networks cannot share {sequences} sequences")

@@ -7,27 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from diffnet.kernels.arguments import (
-    Filtered,
-    Filtering,
-    Products,
-    Recursion,
-    Regression,
-    Residuals,
-    Rollout,
-)
-from diffnet.kernels.checks import check_filtering, check_recursion, require
+from diffnet.kernels.arguments import Filtered, Filtering
+from diffnet.kernels.checks import check_filtering, require
 from seqbatch.kernels import kernel_name
 from seqbatch.kernels.autograd import register_gradient
 
 
 def particle_filter(filtering: Filtering, threshold: float) -> Filtered:
     return Filtered(*torch.ops.diffnet.filter.default(*filtering, threshold))
-
-
-def rollout(recursion: Recursion, paths: int, moments: bool) -> Rollout:
-    """Run `paths` hidden paths along each sequence."""
-    return Rollout(*torch.ops.diffnet.rollout.default(*recursion, paths, moments))
 
 
 def keyed_noise(seed: Tensor, keys: Tensor, first: int, steps: int, width: int) -> Tensor:
@@ -38,19 +25,6 @@ def keyed_noise(seed: Tensor, keys: Tensor, first: int, steps: int, width: int) 
     return torch.ops.diffnet.noise.default(seed, keys, first, steps, width)
 
 
-def residuals(r: Regression, ratio: bool) -> Residuals:
-    """With `ratio`, `common` is eq. 4's μ·ΔO − ½‖μ‖² Δt, and otherwise −½‖residual‖²."""
-    return implementation("residuals", r.x.device, r.x, r.steps)(r, ratio)
-
-
-def products(
-    r: Regression, residual: Tensor, z: Tensor, inner: Tensor, upstream: Tensor, innovations: bool
-) -> Products:
-    """From E[z] and the hidden nodes' E[dI], each `(M, S, H)`, and `upstream`, `(M, 1, 1)`."""
-    run = implementation("products", r.x.device, residual)
-    return run(r, residual, z, inner, upstream.contiguous(), innovations)
-
-
 def implementation(name: str, device: torch.device, *inputs: Tensor) -> Any:
     """The device's own function of this name. If it has none, or an input is empty, the plain one.
 
@@ -59,30 +33,6 @@ def implementation(name: str, device: torch.device, *inputs: Tensor) -> Any:
     own = {"numba": "cpu", "triton": "cuda", "torch": "plain"}[kernel_name(device)]
     module = import_module(f"diffnet.kernels.{own if all(map(torch.numel, inputs)) else 'plain'}")
     return getattr(module, name, None) or getattr(import_module("diffnet.kernels.plain"), name)
-
-
-def _allocate_rollout(*arguments: Any) -> Rollout:
-    *recursion, paths, moments = arguments
-    r = Recursion(*recursion)
-    (sequences, steps, hidden), sources = r.drive.shape, r.dispersion.shape[1]
-    rows, new = sequences if moments else 0, r.drive.new_empty
-    return Rollout(
-        new(sequences),
-        new(sequences, paths),
-        new(rows, steps, hidden),
-        new(rows, hidden, hidden),
-        new(rows, steps, sources),
-        new(rows, sources, hidden),
-    )
-
-
-def _rollout(*arguments: Any) -> Rollout:
-    r = Recursion(*(tensor.contiguous() for tensor in arguments[:-2]))
-    check_recursion(r, arguments[-2])
-    out = _allocate_rollout(*arguments)
-    if len(r.keys):
-        implementation("run_rollout", r.drive.device, r.drive, r.dispersion)(r, out)
-    return out
 
 
 def _allocate_filtered(start: Tensor, push: Tensor, *_: Any) -> Filtered:
@@ -136,9 +86,6 @@ _TYPES: dict[Any, str] = {kind: kind.__name__ for kind in (Tensor, float, int, b
 _TYPES |= {Tensor | None: "Tensor?", float | None: "float?"}
 # `torch.library.custom_op` would load the whole compiler stack at import.
 _library = torch.library.Library("diffnet", "DEF")
-define(
-    "rollout", f"{arguments_of(Recursion)}, int paths, bool moments", 6, _rollout, _allocate_rollout
-)
 define("filter", f"{arguments_of(Filtering)}, float threshold", 5, _filter, _allocate_filtered)
 define(
     "noise", "Tensor seed, Tensor keys, int first, SymInt steps, SymInt width", 1, _noise,

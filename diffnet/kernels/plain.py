@@ -13,6 +13,7 @@ run_filter = plain_filter.run
 
 
 def residuals(r: Regression, ratio: bool) -> Residuals:
+    """With `ratio`, `common` is eq. 4's μ·ΔO − ½‖μ‖² Δt, and otherwise −½‖residual‖²."""
     x, hidden = r.x[r.x_rows], r.bias.shape[1] - r.x.shape[3]
     before, after = x[:, :, :-1].flatten(1, 2), x[:, :, 1:].flatten(1, 2)
     decay, inverse_spread, reach = _by_network(r, repeated(r.steps, len(x) * x.shape[1])).split(
@@ -29,8 +30,9 @@ def residuals(r: Regression, ratio: bool) -> Residuals:
 
 
 def products(
-    r: Regression, residual: Tensor, z: Tensor, inner: Tensor, upstream: Tensor, _: bool
+    r: Regression, residual: Tensor, z: Tensor, inner: Tensor, upstream: Tensor
 ) -> Products:
+    """From E[z] and the hidden nodes' E[dI], each `(M, S, H)`, and `upstream`, `(M, 1, 1)`."""
     reach, hidden = repeated(r.steps, len(z))[..., 2:], z.shape[2]
     rows = residual, z, inner, reach, upstream.expand_as(reach)
     residual, z, inner, reach, up = (_by_network(r, tensor) for tensor in rows)
@@ -86,11 +88,6 @@ def weigh_paths(r: Recursion, noise: Tensor) -> Rollout:
         torch.einsum("mp,mspk->msk", weights, pushed),
         torch.einsum("mp,mspk,msph->mkh", weights, pushed, z),
     )
-
-
-def run_rollout(r: Recursion, out: Rollout) -> None:
-    for target, value in zip(out, weigh_paths(r, draw_noise(r, out.weights.shape[1])), strict=True):
-        target.copy_(value[: len(target)])
 
 
 def fill_noise(seed: Tensor, keys: Tensor, first: int, out: Tensor) -> None:

@@ -53,6 +53,10 @@ def implementation_for(o: Operands, options: Options) -> Any:
         cuda = import_module("diffnet.likelihood.cuda")
         if cuda.supports(o, options):
             return cuda.Kernels
+    if operators.kernel_name(o.x.device) == "numba":
+        cpu = import_module("diffnet.likelihood.cpu")
+        if cpu.supports(o, options):
+            return cpu.Kernels
     return Stages
 
 

@@ -1,25 +1,46 @@
-"""Eqs. 8 and 15 on any device: a regression on the frames, then a recursion over the paths."""
+"""Eqs. 8 and 15 in plain torch: a regression on the frames, then a recursion over the paths."""
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from diffnet.kernels import Recursion, Regression, Residuals, products, residuals, rollout
+from diffnet.kernels import Recursion, Regression, Residuals, plain
 from diffnet.kernels.arguments import Shape, repeated
-from diffnet.likelihood import start
+from diffnet.likelihood import frames, start
 from diffnet.likelihood.operands import Estimate, Gradient, Operands, Options, shape_of
 from diffnet.noise import Resampling, keys_for
 from diffnet.particles.fused import filtered_rollout
-from diffnet.steps import Sequences, Step, integrate, padded
+from diffnet.steps import Sequences, Step, integrate, unchecked
+
+
+class Timing(NamedTuple):
+    """What depends only on the lengths and the times."""
+
+    step: Step  # of the observed nodes
+    observed: Tensor  # `Regression.steps`
+    hidden: Tensor  # `Recursion.steps`
+    counts: Tensor  # `Recursion.counts`
+
+
+class StepGradient(NamedTuple):
+    """Eq. 15 without the starts."""
+
+    sums: Tensor  # the first five of `sum_places`
+    innovations: Tensor  # as in `Products`, if the gradient for the frames was asked for
+    activity: Tensor  # as in `Gradient`
 
 
 class Stages:
-    def __init__(self, _: Operands, options: Options) -> None:
-        self.estimate = partial(estimate, options)
-        self.gradient = partial(gradient, options)
+    """The definition, for operands of these shapes.
+
+    Nearly all the work is in `estimate_steps` and `differentiate_steps`, which `cpu` fuses.
+    """
+
+    def __init__(self, o: Operands, options: Options) -> None:
+        self.options, self.shape = options, shape_of(o)
 
     @staticmethod
     def saved_shapes(o: Operands) -> list[Shape]:
@@ -27,156 +48,141 @@ class Stages:
         moments = (steps, hidden), (hidden, hidden), (steps, sources), (sources, hidden)
         return [(math.prod(shape_of(o)), *own) for own in ((steps, o.x.shape[-1]), *moments)]
 
+    def estimate(self, o: Operands) -> Estimate:
+        options, data = self.options, unchecked(o.x, o.lengths, o.times, self.options.dt)
+        timing = self.timing(data)
+        value, weights, saved = self.estimate_steps(o, data, timing)
+        if not options.ratio:
+            value += frames.log_normaliser(o, data, timing.step)
+        elif options.leak:
+            value += frames.leak_log_ratio(o, data, timing.step)
+        if o.observed_mean is not None:
+            value += start.log_prob(o, data)
+        if o.lengths is not None or o.times is not None or o.x.shape[-2] == 1:
+            value = value.where(data.well_formed(), torch.nan)
+        if options.undriven:
+            sensing = o.weight[..., : len(o.hidden_dispersion), -o.x.shape[-1] :]
+            value = value.masked_fill(sensing.any(), torch.nan)
+        return Estimate(value.nan_to_num_(torch.nan, torch.nan, torch.nan), weights, saved)
 
-def estimate(options: Options, o: Operands) -> Estimate:
-    data, shape = padded(o.x, o.lengths, o.times, options.dt), shape_of(o)
-    step = integrate(data.intervals, options.leak)
-    recursion, found = recursion_of(o, options, data, step)
-    if options.threshold is None or not recursion.drive.numel():
-        result = rollout(recursion, options.paths, options.save)
-    else:
-        resampling = Resampling(options.threshold, options.guided)
-        result = filtered_rollout(recursion, options.paths, resampling, options.save)
-    value = (found.common.sum(1) + result.log_mean_weight).view(shape)
-    if options.leak or not options.ratio:
-        value += _constants(o, options, data, step)
-    if o.observed_mean is not None:
-        value += start.log_prob(o, data)
-    sound = value.abs() < torch.inf
-    if o.lengths is not None or o.times is not None or o.x.shape[-2] == 1:
-        sound &= data.well_formed()
-    if options.undriven:
-        sound &= ~o.weight[..., : len(o.hidden_dispersion), -o.x.shape[-1] :].any()
-    weights, *saved = (t.contiguous() for t in (result.weights, found.residual, *result[2:]))
-    return Estimate(value.where(sound, torch.nan), weights, saved if options.save else [])
-
-
-def recursion_of(
-    o: Operands, options: Options, data: Sequences, step: Step
-) -> tuple[Recursion, Residuals]:
-    shape, hidden = shape_of(o), len(o.hidden_dispersion)
-    regression = _regression_of(o, options, data, step, shape)
-    found, readout = residuals(regression, options.ratio), _readout(regression)
-    inner = (
-        step
-        if options.hidden_leak == options.leak
-        else integrate(data.intervals, options.hidden_leak)
-    )
-    recursion = Recursion(
-        start.states(o, options.paths, data, shape),
-        found.drive,
-        found.evidence,
-        regression.weight[:, :hidden, :hidden],
-        readout.mT @ readout,
-        o.hidden_dispersion,
-        _rows(torch.cat([*inner, step.gain / step.spread], -1), shape, 2),
-        _rows(data.counts(), shape, 0),
-        o.seed,
-        keys_for(o.keys, shape, o.x.device),
-    )
-    return recursion, found
-
-
-def gradient(
-    options: Options, o: Operands, upstream: Tensor, of_x: bool, weights: Tensor,
-    saved: Sequence[Tensor],
-) -> Gradient:  # fmt: skip
-    """By eq. 11, ∇ log L sums each step's innovation dI times 1 for b, and sigmoid(X) for W.
-
-    So eq. 15 needs only weighted moments of the paths, which were never stored.
-    """
-    residual, z, z_square, noise, noise_z = saved
-    data, shape, hidden = padded(o.x, o.lengths, o.times, options.dt), upstream.shape, z.shape[2]
-    step = integrate(data.intervals, options.leak)
-    r, up = _regression_of(o, options, data, step, shape), upstream.reshape(-1, 1, 1)
-
-    def by_network(tensor: Tensor) -> Tensor:
-        return tensor.unflatten(0, (len(r.bias), shape[-1]))
-
-    sums, squares, innovations = products(r, residual, z, noise @ o.hidden_whitening, up, of_x)
-    # Those are products of means. Where both factors vary over the paths, add their covariance.
-    activity = z * (up * repeated(r.steps[..., 2:], len(up)).square())
-    z_square = by_network(up * z_square).sum(1)
-    covariance = z_square - by_network(activity).flatten(1, 2).mT @ by_network(z).flatten(1, 2)
-    readout = _readout(r)
-    squares += (readout * (scatter := readout @ covariance)).sum(-1)
-    of_bias, of_weight = sums[..., 0], sums[..., 1:]
-    of_weight[:, hidden:, :hidden] -= scatter * r.inverse_dispersion[..., None]
-    of_weight[:, :hidden, :hidden] = o.hidden_whitening.mT @ by_network(up * noise_z).sum(1)
-    if not options.lateral:
-        of_weight[:, hidden:, hidden:] = 0
-    of_dispersion = squares - (upstream * data.counts()).sum(-1).view(-1, 1)
-
-    of_start, of_first = start.gradient(o, data, upstream, weights)
-    fields = [
-        field.view(shape[:-1] + field.shape[1:]).sum_to_size(o.bias.shape[:-1] + field.shape[1:])
-        for field in (of_bias, of_weight, of_dispersion, squares, z_square)
-    ]
-    of_frames = o.x.new_empty(0)
-    if of_x:
-        of_frames = _frame_gradient(o, options, data, step, r, innovations, upstream)
-        if of_first.ndim:
-            of_frames[..., :1, :] += of_first.sum_to_size(of_frames[..., :1, :].shape)
-    return Gradient(torch.cat([f.flatten() for f in fields + of_start]), of_frames, activity)
-
-
-def _frame_gradient(
-    o: Operands, options: Options, data: Sequences, step: Step, r: Regression, innovations: Tensor,
-    upstream: Tensor,
-) -> Tensor:  # fmt: skip
-    """A frame ends one step, begins the next, and drives that one through its sigmoid."""
-    (frames, observed), activity = o.x.shape[-2:], data.x[..., :-1, :].sigmoid()
-    shape = *upstream.shape, frames - 1, observed
-    of_activity = innovations @ r.weight[..., -observed:]
-    of_after = innovations[..., -observed:].view(shape) / -step.gain
-    of_before = of_activity.view(shape).mul_(activity * (1 - activity))
-    of_before.addcmul_(of_after, step.decay, value=-1)
-    if options.ratio:  # the reference network's own steps
-        moves = data.masked(data.x.diff(dim=-2) / data.intervals)
-        reference = (
-            moves * (upstream[..., None] / (2 * o.log_dispersion[..., None, :]).exp())[..., None, :]
+    def gradient(
+        self, o: Operands, upstream: Tensor, of_x: bool, weights: Tensor, saved: Sequence[Tensor]
+    ) -> Gradient:
+        data = unchecked(o.x, o.lengths, o.times, self.options.dt)
+        timing = self.timing(data)
+        sums, innovations, activity = self.differentiate_steps(
+            o, data, timing, upstream, of_x, saved
         )
-        of_after, of_before = of_after + reference, of_before - reference
-    result = torch.zeros_like(o.x)
-    result[..., 1:, :] = of_after.sum_to_size(result[..., 1:, :].shape)
-    result[..., :-1, :] += of_before.sum_to_size(result[..., 1:, :].shape)
-    return result
+        if of_x:
+            of_frames = frames.gradient(o, self.options, data, timing.step, innovations, upstream)
+        else:
+            of_frames = o.x.new_empty(0)
+        if o.hidden_log_scale is not None or o.observed_mean is not None:
+            of_start, of_first = start.gradient(o, data, upstream, weights)
+            sums = torch.cat([sums, *(field.flatten() for field in of_start)])
+            if of_x and of_first.ndim:
+                of_frames[..., :1, :] += of_first.sum_to_size(of_frames[..., :1, :].shape)
+        return Gradient(sums, of_frames, activity)
+
+    def timing(self, data: Sequences) -> Timing:
+        leak, hidden_leak = self.options.leak, self.options.hidden_leak
+        step = integrate(data.intervals, leak)
+        inner = step if hidden_leak == leak else integrate(data.intervals, hidden_leak)
+        reach = step.gain / step.spread
+        observed = data.masked(torch.cat([step.decay, 1 / step.spread, reach], -1))
+        return Timing(
+            step,
+            _rows(observed, self.shape, 2),
+            _rows(torch.cat([*inner, reach], -1), self.shape, 2),
+            _rows(data.counts(), self.shape, 0),
+        )
+
+    def estimate_steps(self, o: Operands, data: Sequences, timing: Timing) -> Estimate:
+        """Eq. 8, less the terms of log w that hold no ε."""
+        options, (recursion, found) = self.options, self.recursion(o, data, timing)
+        if options.threshold is None or not recursion.drive.numel():
+            result = plain.weigh_paths(recursion, plain.draw_noise(recursion, options.paths))
+        else:
+            resampling = Resampling(options.threshold, options.guided)
+            result = filtered_rollout(recursion, options.paths, resampling, options.save)
+        value = (found.common.sum(1) + result.log_mean_weight).view(self.shape)
+        saved = [t.contiguous() for t in (found.residual, *result[2:])] if options.save else []
+        return Estimate(value, result.weights.contiguous(), saved)
+
+    def differentiate_steps(
+        self, o: Operands, data: Sequences, timing: Timing, upstream: Tensor, of_x: bool,
+        saved: Sequence[Tensor],
+    ) -> StepGradient:  # fmt: skip
+        """By eq. 11, ∇ log L sums each step's innovation dI times 1 for b, and sigmoid(X) for W.
+
+        So eq. 15 needs only weighted moments of the paths.
+        """
+        residual, z, z_square, noise, noise_z = saved
+        r, up = self._regression(o, data, timing), upstream.reshape(-1, 1, 1)
+        shape, hidden = self.shape, z.shape[2]
+
+        def by_network(tensor: Tensor) -> Tensor:
+            return tensor.unflatten(0, (len(r.bias), shape[-1]))
+
+        sums, squares, innovations = plain.products(r, residual, z, noise @ o.hidden_whitening, up)
+        # Those are products of means. Where both factors vary over the paths, add their covariance.
+        activity = z * (up * repeated(r.steps[..., 2:], len(up)).square())
+        z_square = by_network(up * z_square).sum(1)
+        covariance = z_square - by_network(activity).flatten(1, 2).mT @ by_network(z).flatten(1, 2)
+        readout = _readout(r)
+        squares += (readout * (scatter := readout @ covariance)).sum(-1)
+        of_bias, of_weight = sums[..., 0], sums[..., 1:]
+        of_weight[:, hidden:, :hidden] -= scatter * r.inverse_dispersion[..., None]
+        of_weight[:, :hidden, :hidden] = o.hidden_whitening.mT @ by_network(up * noise_z).sum(1)
+        if not self.options.lateral:
+            of_weight[:, hidden:, hidden:] = 0
+        of_dispersion = squares - (upstream * data.counts()).sum(-1).view(-1, 1)
+        fields = [
+            each.view(shape[:-1] + each.shape[1:]).sum_to_size(o.bias.shape[:-1] + each.shape[1:])
+            for each in (of_bias, of_weight, of_dispersion, squares, z_square)
+        ]
+        return StepGradient(torch.cat([each.flatten() for each in fields]), innovations, activity)
+
+    def recursion(
+        self, o: Operands, data: Sequences, timing: Timing
+    ) -> tuple[Recursion, Residuals]:
+        regression, hidden = self._regression(o, data, timing), len(o.hidden_dispersion)
+        found, readout = plain.residuals(regression, self.options.ratio), _readout(regression)
+        recursion = Recursion(
+            start.states(o, self.options.paths, data, self.shape),
+            found.drive,
+            found.evidence,
+            regression.weight[:, :hidden, :hidden],
+            readout.mT @ readout,
+            o.hidden_dispersion,
+            timing.hidden,
+            timing.counts,
+            o.seed,
+            keys_for(o.keys, self.shape, o.x.device),
+        )
+        return recursion, found
+
+    def _regression(self, o: Operands, data: Sequences, timing: Timing) -> Regression:
+        x, leading = data.cleared().x, self.shape[:-1]
+        return Regression(
+            _flat(x, x.shape[:-3], 3),
+            row_numbers(x.shape[:-3], leading, x.device),
+            _flat(o.bias, leading, 1),
+            _flat(frames.connections(o, self.options), leading, 2),
+            _flat((-o.log_dispersion).exp(), leading, 1),
+            timing.observed,
+        )
 
 
-def _regression_of(
-    o: Operands, options: Options, data: Sequences, step: Step, shape: Shape
-) -> Regression:
-    hidden, leading, own, weight = len(o.hidden_dispersion), shape[:-1], data.x.shape[:-3], o.weight
-    if not options.lateral:
-        weight = weight.clone()
-        weight[..., hidden:, hidden:] = 0
-    steps = data.masked(torch.cat([step.decay, 1 / step.spread, step.gain / step.spread], -1))
-    return Regression(
-        _flat(data.x, own, 3),
-        _flat(torch.arange(math.prod(own), device=o.x.device).view(own), leading, 0),
-        _flat(o.bias, leading, 1),
-        _flat(weight, leading, 2),
-        _flat((-o.log_dispersion).exp(), leading, 1),
-        _rows(steps, shape, 2),
-    )
+def row_numbers(own: Shape, leading: Shape, device: torch.device) -> Tensor:
+    """Which of its rows an operand of leading shape `own` gives to each index of `leading`."""
+    return _flat(torch.arange(math.prod(own), device=device).view(own), leading, 0)
 
 
 def _readout(r: Regression) -> Tensor:
     """In units of σ."""
     observed = r.x.shape[3]
     return r.weight[:, -observed:, :-observed] * r.inverse_dispersion[..., None]
-
-
-def _constants(o: Operands, options: Options, data: Sequences, step: Step) -> Tensor:
-    """The terms of log w that hold no ε."""
-    log_sigma = o.log_dispersion[..., None, None, :]
-    if not options.ratio:
-        log_spread = (step.spread * math.sqrt(math.tau)).log()
-        return -data.total(log_sigma.sum(-1, keepdim=True) + o.x.shape[-1] * log_spread)
-    # The leak is part of the drift, so the reference network has none.
-    before, after, root = data.x[..., :-1, :], data.x[..., 1:, :], data.intervals.sqrt()
-    squares = ((after - before) / root) ** 2 - ((after - step.decay * before) / step.spread) ** 2
-    return data.total(squares / (2 * log_sigma).exp() / 2 + (root / step.spread).log())
 
 
 def _flat(tensor: Tensor, shape: Shape, own: int) -> Tensor:

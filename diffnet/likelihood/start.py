@@ -14,7 +14,7 @@ def states(o: Operands, paths: int, data: Sequences, shape: Shape) -> Tensor:
     """The first hidden states, as `Recursion` takes them."""
     mean = o.hidden_mean[..., None, None, :]
     if o.coupling is not None:
-        mean = mean + data.x[..., :1, :] @ o.coupling.mT.unsqueeze(-3)
+        mean = mean + data.first_frames() @ o.coupling.mT.unsqueeze(-3)
     if o.hidden_log_scale is not None:
         scale = o.hidden_log_scale.exp()[..., None, None, :]
         return (mean + scale * _noise(o, paths, shape, mean.shape[-1])).flatten(0, -3)
@@ -37,7 +37,7 @@ def gradient(
     o: Operands, data: Sequences, upstream: Tensor, weights: Tensor
 ) -> tuple[list[Tensor], Tensor]:
     """Eq. 15 for those of the starts' parameters that exist, and for the first frame."""
-    up, first = (upstream * data.begun())[..., None, None], data.x[..., :1, :]
+    up, first = (upstream * data.begun())[..., None, None], data.first_frames()
     fields, of_first = [], first.new_zeros(())
 
     def of_gaussian(noise: Tensor, shares: Tensor, log_scale: Tensor) -> Tensor:
@@ -65,4 +65,4 @@ def _noise(o: Operands, paths: int, shape: Shape, sources: int) -> Tensor:
 
 
 def _standardised(data: Sequences, mean: Tensor, log_scale: Tensor) -> Tensor:
-    return (data.x[..., :1, :] - mean[..., None, None, :]) / log_scale.exp()[..., None, None, :]
+    return (data.first_frames() - mean[..., None, None, :]) / log_scale.exp()[..., None, None, :]

@@ -8,8 +8,10 @@ floats.
 import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
+from numpy.polynomial import Chebyshev, Polynomial
 
 from seqbatch.kernels.lanewise import _call, _format, _lanewise, _larger, _smaller, _suffix
 from seqbatch.kernels.threads import inline
@@ -99,6 +101,30 @@ def exponent_of(_: Any, positive: Any) -> Any:
     return _lanewise(emit, positive)
 
 
+@intrinsic
+def sigmoid(_: Any, x: Any) -> Any:
+    """1 / (1 + e⁻ˣ), with x clamped to ±40, beyond which lie only slow subnormal products.
+
+    It needs fewer digits of a tiny e⁻ˣ than `exp` gives, and so takes half the time.
+    """
+
+    def emit(builder: Any, x: Any) -> Any:
+        floats, bits, one = _format(x.type), _bits(x.type), x.type(1)
+        x = _smaller(builder, x.type(40), _larger(builder, x.type(-40), x))
+        # e⁻ˣ = 2ⁿ · 2ʳ. Adding `offset` rounds to n, and leaves its biased form in the lowest bits.
+        slope, offset = x.type(-1 / math.log(2)), x.type(2**floats.nmant + floats.maxexp - 1)
+        biased = _multiply_add(builder, x, slope, offset)
+        rest = _multiply_add(builder, x, slope, builder.fsub(offset, biased))
+        power = builder.shl(builder.bitcast(biased, bits), bits(floats.nmant))
+        fit = Chebyshev.interpolate(np.exp2, 5 if floats.bits == 32 else 11, domain=(-0.5, 0.5))
+        series = _estrin(builder, fit.convert(kind=Polynomial).coef.tolist(), rest)
+        return builder.fdiv(
+            one, _multiply_add(builder, series, builder.bitcast(power, x.type), one)
+        )
+
+    return _lanewise(emit, x)
+
+
 @inline
 def polynomial(coefficients: Any, x: Any) -> Any:
     """Horner's rule, highest power first."""
@@ -136,6 +162,15 @@ def _series(builder: Any, coefficients: list[float], x: Any) -> Any:
     result = x.type(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         result = _multiply_add(builder, result, x, x.type(coefficient))
+    return result
+
+
+def _estrin(builder: Any, coefficients: list[float], x: Any) -> Any:
+    """`_series` of an even number of terms, in pairs, so that fewer steps wait for each other."""
+    pairs = [_series(builder, coefficients[k : k + 2], x) for k in range(0, len(coefficients), 2)]
+    result, square = pairs.pop(), builder.fmul(x, x)
+    for pair in reversed(pairs):
+        result = _multiply_add(builder, result, square, pair)
     return result
 
 

@@ -4,6 +4,7 @@ They are written as LLVM instructions, which Numba need not compile one by one.
 """
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -165,16 +166,19 @@ def where_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return _lanewise(emit, a, b, then, otherwise)
 
 
+def _fold(builder: Any, vector: Any, combine: Any) -> Any:
+    """Combine a vector's halves until one number is left."""
+    while (half := vector.type.count // 2) > 0:
+        halves = [_picks(range(start, start + half)) for start in (0, half)]
+        vector = combine(*(builder.shuffle_vector(vector, vector, picks) for picks in halves))
+    return builder.extract_element(vector, _INDEX(0))
+
+
 def _reduction(combine: Any) -> Any:
     @intrinsic
     def reduce(_: Any, lanes: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            vector = arguments[0]
-            while (half := vector.type.count // 2) > 0:
-                halves = [_picks(range(start, start + half)) for start in (0, half)]
-                low, high = (builder.shuffle_vector(vector, vector, picks) for picks in halves)
-                vector = combine(builder, low, high)
-            return builder.extract_element(vector, _INDEX(0))
+            return _fold(builder, arguments[0], partial(combine, builder))
 
         return lanes.dtype(lanes), emit
 

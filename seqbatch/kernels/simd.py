@@ -1,4 +1,4 @@
-"""Sixteen floats as one value in Numba kernels, which LLVM maps to the machine's vector registers.
+"""A vector register of floats as one value in Numba kernels.
 
 The loops in a recursion's step are too short for the compiler to vectorise them by itself.
 `Lanes` add, subtract, multiply and divide with each other and with numbers.
@@ -10,11 +10,13 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
 from seqbatch.kernels.threads import inline
 
-LANES = 16
+# Lanes wider than the processor's registers would take two each, and a product would run out.
+LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
 ROWS = 4  # of a `product`: enough independent sums to keep the multipliers busy
 
 

@@ -36,9 +36,20 @@ def borrowing_kernel(function: Callable[..., Any]) -> Any:
     return kernel(function, _nrt=False, no_cfunc_wrapper=True)
 
 
-def inline(function: Callable[..., Any]) -> Any:
+def helper(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that only kernels call."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(**unwrapped, **_OPTIONS, **options)(function)
+
+
+def borrowing_helper(function: Callable[..., Any]) -> Any:
+    """A `helper` that allocates no arrays."""
+    return helper(function, _nrt=False)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """A `helper` that becomes a part of its caller."""
+    return helper(function, forceinline=True)
 
 
 def run_in_chunks(function: Callable[..., None], count: int, work: int, *arguments: Any) -> None:

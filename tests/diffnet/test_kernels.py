@@ -16,13 +16,9 @@ from diffnet.kernels import (
     Filtered,
     Filtering,
     Recursion,
-    Regression,
     keyed_noise,
     particle_filter,
     plain,
-    products,
-    residuals,
-    rollout,
 )
 
 SEED = torch.tensor(0x1234_5678_9ABC_DEF)
@@ -43,48 +39,6 @@ def recursion(hidden, paths, sources=None, dtype=torch.float64, device="cpu", st
     )
     counts, keys = torch.tensor([steps, 0, 1, steps - 3]), torch.tensor([0, -7, 2**40 + 1, 3])
     return Recursion(*(t.to(device) for t in (*(f.to(dtype) for f in floats), counts, SEED, keys)))
-
-
-def assert_is_the_plain_loop(found, r, paths):
-    noise = plain.draw_noise(r, paths).double()
-    expected = plain.weigh_paths(Recursion(*(t.double() for t in r[:7]), *r[7:]), noise)
-    # Triton rounds its float32 noise differently when it is interpreted or compiled elsewhere.
-    exact = r.drive.dtype == torch.float64 and r.drive.is_cpu and not kernels.INTERPRETING
-    tolerance = 1e-10 if exact else 2e-4
-    assert_close(found, expected, rtol=tolerance, atol=tolerance, check_dtype=False)
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize("sources", [None, 1, 19])
-@pytest.mark.parametrize(("hidden", "paths"), AWKWARD)
-def test_the_kernel_is_the_plain_loop(hidden, paths, sources, dtype, device):
-    r = recursion(hidden, paths, sources, dtype, device)
-    found = rollout(r, paths, moments=True)
-    assert_is_the_plain_loop(found, r, paths)
-    assert_close(rollout(r, paths, moments=False)[:2], found[:2], rtol=0, atol=0)
-
-
-def test_the_kernel_is_the_plain_loop_over_many_steps(device):
-    r = recursion(5, 20, device=device, steps=150)
-    assert_is_the_plain_loop(rollout(r, 20, moments=True), r, 20)
-
-
-@pytest.mark.parametrize("ratio", [False, True])
-@pytest.mark.parametrize(
-    ("observed", "hidden", "batch"), [(1, 0, 1), (62, 5, 3), (17, 33, 2), (3, 2, 401)]
-)
-def test_the_regression_kernels_are_the_plain_ones(observed, hidden, batch, ratio):
-    nodes, rows = observed + hidden, (3 * batch, 5)
-    shapes = (3, nodes), (3, nodes, nodes), (3, observed), (batch, 5, 3)
-    x, z, inner, up, *rest = (
-        torch.randn(shape).double()
-        for shape in [(2, batch, 6, observed), *[(*rows, hidden)] * 2, (3 * batch, 1, 1), *shapes]
-    )
-    r = Regression(x, torch.tensor([1, 0, 1]), *rest)
-    found = residuals(r, ratio)
-    assert_close(found, plain.residuals(r, ratio))
-    moments = r, found.residual, z, inner, up, True
-    assert_close(products(*moments), plain.products(*moments))
 
 
 @kernels.interpreted
@@ -197,14 +151,5 @@ def test_a_read_only_install_works(tmp_path):
 
 
 def test_the_operators_pass_torchs_own_checks():
-    torch.library.opcheck(torch.ops.diffnet.rollout, (*recursion(5, 20), 20, True))
     torch.library.opcheck(torch.ops.diffnet.filter, (*filtering(5, 20), 0.5))
     torch.library.opcheck(torch.ops.diffnet.noise, (SEED, torch.arange(3), 0, 5, 7))
-
-
-def test_no_count_or_shape_takes_the_rollout_out_of_bounds():
-    r = recursion(5, 20)
-    beyond, within = (torch.tensor(counts) for counts in ([10**9, -5, 10, 1], [9, 0, 9, 1]))
-    assert_close(*(rollout(r._replace(counts=counts), 20, True) for counts in (beyond, within)))
-    with pytest.raises(ValueError, match="evidence must be"):
-        rollout(r._replace(evidence=r.evidence[:, 1:]), 20, True)

@@ -5,11 +5,15 @@ from importlib import import_module
 import numba
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit
 from support.kernels import PACKAGES, ROOT
 
 from seqbatch.kernels import sources
-from seqbatch.kernels.elementary import exp, log
-from seqbatch.kernels.simd import LANES, ROWS, load, product, store
+from seqbatch.kernels.elementary import exp, log, sigmoid
+from seqbatch.kernels.matrices import add_dots, multiply, scratch
+from seqbatch.kernels.simd import LANES, ROWS, load, product, round_up, store
 from seqbatch.kernels.threads import run_in_chunks
 
 
@@ -85,3 +89,46 @@ def test_chunks_cover_each_item_once(count):
     visits = np.zeros(count)
     run_in_chunks(visit, count, 10**9, visits)
     assert (visits == 1).all()
+
+
+@numba.njit
+def sigmoids(x):
+    return np.array([sigmoid(v) for v in x])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_sigmoid_is_within_a_few_roundings_and_keeps_nan(dtype):
+    x, eps = np.linspace(-40, 40, 100_001, dtype=dtype), np.finfo(dtype).eps
+    np.testing.assert_allclose(sigmoids(x), expit(x.astype(float)), rtol=0, atol=4 * eps)
+    np.testing.assert_allclose(sigmoids(x), expit(x.astype(float)), rtol=40 * eps)
+    extremes = sigmoids(np.array([-np.inf, np.inf, np.nan], dtype))
+    np.testing.assert_allclose(extremes, [0, 1, np.nan], atol=1e-17)
+
+
+@numba.njit
+def product_both_ways(a, b):
+    (rows, depth), columns = a.shape, b.shape[1]
+    left, right, transposed = (
+        scratch(rows, depth, a),
+        scratch(depth, columns, a),
+        scratch(columns, depth, a),
+    )
+    for k in range(depth):
+        for i in range(rows):
+            left[i, k] = a[i, k]
+        for j in range(columns):
+            right[k, j] = transposed[j, k] = b[k, j]
+    twice, dots = scratch(rows, columns, a), scratch(rows, columns, a)
+    for add in False, False, True:
+        multiply(twice, left, right, rows, depth, columns, 0, add)
+    add_dots(dots, left, transposed, rows, round_up(depth, LANES), columns, 0, 0)
+    return twice[:rows, :columns], dots[:rows, :columns]
+
+
+@given(st.integers(0, 20), st.integers(0, 40), st.integers(0, 100))
+def test_products_of_any_size_are_numpys(rows, depth, columns):
+    random = np.random.default_rng(0)
+    a, b = random.normal(size=(rows, depth)), random.normal(size=(depth, columns))
+    twice, dots = product_both_ways(a, b)
+    np.testing.assert_allclose(twice, 2 * a @ b, atol=1e-12)
+    np.testing.assert_allclose(dots, a @ b, atol=1e-12)

@@ -7,7 +7,7 @@ import numpy as np
 
 from diffnet.kernels.arguments import Filtered, Filtering
 from seqbatch.kernels.elementary import exp
-from seqbatch.kernels.threads import borrowing_kernel, kernel, run_in_chunks
+from seqbatch.kernels.threads import borrowing_helper, kernel, run_in_chunks
 
 
 def run_filter(f: Filtering, threshold: float, out: Filtered) -> None:
@@ -55,7 +55,7 @@ def _filter(
                 shares[m, t, parents[m, t, p]] += shares[m, t + 1, p]
 
 
-@borrowing_kernel
+@borrowing_helper
 def _weigh(
     states: Any, matrices: Any, step: Any, evidence: Any, tilt: Any, work: Any, scores: Any
 ) -> None:
@@ -83,7 +83,7 @@ def _weigh(
             scores[p] += z[i, p] * slope[i, p]
 
 
-@borrowing_kernel
+@borrowing_helper
 def _resample(scores: Any, offset: float, threshold: float, parents: Any) -> float:
     """Normalise `scores[0]`, and resample if it is due. Returns the log of their sum."""
     log_weights, weights, paths = scores[0], scores[1], len(parents)
