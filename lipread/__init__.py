@@ -13,7 +13,7 @@ __all__ = ["load"]
 def load(path: str | Path, device: str = "auto", allow: Iterable[str | Path] = ()) -> "Model":
     """The model of a finished run, from the run's folder or from its `model.safetensors`.
 
-    A model of your own classes loads only if you `allow` their modules, by name or by file.
+    A model of your own classes loads only if you `allow` them, by name or by file.
     """
     # Imported here, so that `import lipread` loads no torch.
     from lipread.common.devices import choose_device

@@ -22,7 +22,7 @@ def main(arguments: list[str]) -> None:
     add("--report", nargs="?", const="", metavar="FILE.html", help="one page (default: in RUN)")
     add("--device", default="auto", help="cpu, cuda, ... (default: CUDA if there is one)")
     add("--cache-dir", type=Path, default=default_cache(), metavar="DIR", help="of the features")
-    add("--allow", action="append", default=[], metavar="MODULE", help="that the run's code is in")
+    add("--allow", action="append", default=[], metavar="CODE", help="a file or name it may run")
     options = parser.parse_args(arguments)
     if (options.noise is None) != (options.snr is None):
         parser.error("--noise and --snr go together")

@@ -47,7 +47,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add("run", metavar="RUN", help="a run's folder, or its model.safetensors")
     add("--strictness", type=strictness, default=STRICTNESS, metavar="P", help=strict)
     add("--device", default="auto", help="cpu, cuda, ... (default: CUDA if there is one)")
-    add("--allow", action="append", default=[], metavar="MODULE", help="of your own model's code")
+    add("--allow", action="append", default=[], metavar="CODE", help="a file or name it may run")
 
 
 def _lines(answer: Answer) -> list[str]:

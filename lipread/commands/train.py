@@ -5,7 +5,9 @@ import os
 import re
 import shlex
 import sys
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -53,22 +55,34 @@ def _job(config: DictConfig) -> None:
 
 def _train(config: DictConfig, quiet: bool) -> Path:
     # These come after the help, which need not wait for torch.
-    from lipread.common.targets import allowing, module_of, search, targets_in
+    from lipread.common.targets import allowing, module_of, path_of, targets_in
     from lipread.experiment.jobs import run_job
     from lipread.reports.files import results_of
     from lipread.reports.text import look_alikes, summary
 
     gc.freeze()  # or each full collection would pass over all of torch's objects
-    for folder in config_dirs():
-        search(folder)
-    with allowing(map(module_of, targets_in(OmegaConf.to_container(config)))):
+    targets = targets_in(OmegaConf.to_container(config))
+    with allowing(path_of(target, config_dirs()) or module_of(target) for target in targets):
         run, finished = run_job(config)
         if finished:
-            metrics = results_of(run)
+            metrics, flags = results_of(run), _allow_flags(run.settings)
     if finished and not quiet:
         print(*summary(metrics), *look_alikes(metrics), f"The run is in {run.folder}", sep="\n")
-        print("To read new clips:", shlex.join(["lipread", "predict", str(run.model), "CLIP"]))
+        predict = ["lipread", "predict", str(run.model), "CLIP", *flags]
+        print("To read new clips:", shlex.join(predict))
     return run.folder
+
+
+def _allow_flags(settings: Mapping[str, Any]) -> list[str]:
+    """The least that the model needs: your own files, and single names from libraries."""
+    from lipread.common.targets import needs_allowing, path_of, resolve_target, targets_in
+
+    needed = [
+        str(path_of(target, config_dirs()) or target)
+        for target in targets_in([settings["features"], settings["model"]])
+        if needs_allowing(resolve_target(target))
+    ]
+    return [word for code in dict.fromkeys(needed) for word in ("--allow", code)]
 
 
 def _as_typed(argument: str, sweeping: bool) -> str:

@@ -10,6 +10,7 @@ from support.runs import command, evaluate, refusal
 from support.videos import write_video
 
 import lipread
+from lipread.common.folder_imports import PREFIX
 from lipread.common.storage import read_tensors, write_tensors
 from lipread.corpora import Clip
 from lipread.synthetic import render_clip
@@ -36,17 +37,18 @@ def folder(tmp_path_factory):
             for take in range(4):
                 images = render_clip(0, speaker, word, take).images
                 write_video(folder / f"clips/s{speaker}_{word}_{take}.mp4", images)
-    path = [*sys.path]
     train(folder, "run")
-    sys.path[:] = path
     return folder
 
 
 @pytest.fixture(autouse=True)
-def _nothing_imported(folder, monkeypatch):
-    monkeypatch.setattr("sys.path", [*sys.path])
-    for name in OWN:
-        sys.modules.pop(name, None)
+def _nothing_imported(folder):
+    for name in imported():
+        del sys.modules[name]
+
+
+def imported():
+    return [name for name in sys.modules if name in OWN or name.startswith(PREFIX)]
 
 
 def train(folder, run, *overrides):
@@ -107,7 +109,7 @@ def test_loading_imports_nothing_that_is_not_allowed(folder, monkeypatch):
         line = refusal(command, *arguments)
         assert "--allow gru" in line
         assert "--allow dct" in line
-    assert not sys.modules.keys() & OWN
+    assert not imported()
     assert lipread.load("../run", allow=["gru", "dct"]).words == ["one", "two"]
 
 
