@@ -18,6 +18,7 @@ class Dynamics(Process):
     """
 
     connected: Tensor
+    _saved_settings = (*Process._saved_settings, "lateral")
 
     def __init__(
         self,
@@ -51,6 +52,11 @@ class Dynamics(Process):
         first = 0 if self.learns_hidden_drift else self.hidden
         rows = self.bias.square() + self.connections().square().sum(-1)
         return -strength / 2 * rows[..., first:].sum(-1)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        super().set_extra_state(state)
+        self.lateral = bool(self.lateral)
+        self.connected[self.hidden :, self.hidden :] = self.lateral
 
 
 class Diffusion(Process):

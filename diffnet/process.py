@@ -10,7 +10,7 @@ from jaxtyping import Float, Real
 from torch import Tensor, nn
 
 from diffnet.initial import FixedStart, LearnedStart
-from diffnet.steps import Sequences, Step, as_sequences, integrate, intervals_of
+from diffnet.steps import Sequences, Step, as_sequences, integrate, intervals_of, moved
 from seqbatch.precision import without_autocast
 
 
@@ -44,6 +44,7 @@ class Process(nn.Module, ABC):
     log_dispersion: Tensor
     hidden_dispersion: Tensor
     hidden_whitening: Tensor  # the pseudo-inverse of the hidden dispersion, or 0 at low rank
+    _saved_settings: tuple[str, ...] = ("dt", "leak", "hidden_leak")  # in the order of the state
 
     def __init__(
         self,
@@ -70,6 +71,9 @@ class Process(nn.Module, ABC):
             raise ValueError("observed, batch_shape, dt and dispersion must be positive")
         if not all(value >= 0 for value in (hidden, leak, self.hidden_leak)):
             raise ValueError("hidden, leak and hidden_leak must not be negative")
+
+        # A strict `functional_call` wants a buffer for each key of the state. Nothing reads it.
+        self._extra_state = nn.Buffer(torch.empty(0), persistent=False)
 
         self.learns_dispersion = learn_dispersion or share_dispersion
         shape = self.batch_shape if learn_dispersion and not share_dispersion else ()
@@ -200,8 +204,25 @@ class Process(nn.Module, ABC):
         """A context in which autocast leaves this network alone."""
         return without_autocast(self.log_dispersion.device)
 
-    def _load_from_state_dict(self, *arguments: Any) -> None:
-        super()._load_from_state_dict(*arguments)
+    def get_extra_state(self) -> Tensor:
+        """The settings that the weights mean nothing without. Loading a state takes them on.
+
+        They are no buffer, which `.half()` would round and a call would have to wait for.
+        """
+        values = [float(getattr(self, name)) for name in self._saved_settings]
+        state, like = torch.tensor(values, dtype=torch.float64, device="cpu"), self.log_dispersion
+        # NCCL broadcasts only CUDA tensors, and some other devices have no float64.
+        return moved(state, like.device) if like.is_cuda else state
+
+    def set_extra_state(self, state: Tensor) -> None:
+        for name, value in zip(self._saved_settings, state.cpu(), strict=False):
+            # A state that was cast to fewer digits must not round a setting that it agrees with.
+            if value != value.new_tensor(float(getattr(self, name))):
+                setattr(self, name, value.item())
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:
+        state.setdefault(f"{prefix}_extra_state", self.get_extra_state())  # 0.2.0 saved none
+        super()._load_from_state_dict(state, prefix, *arguments)
         matrix = self.hidden_dispersion
         self.learns_hidden_drift = not self.hidden or bool(self.hidden_whitening.any())
         if matrix.count_nonzero() > matrix.diagonal().count_nonzero():

@@ -19,7 +19,7 @@ from lipread.prediction.model import Model
 from lipread.prediction.pipeline import Pipeline
 from lipread.recognisers import build_recogniser
 
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 NAME = "model.safetensors"
 _LIPS = "lips/file"  # the bytes of a custom lip model
 

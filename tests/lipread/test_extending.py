@@ -13,6 +13,7 @@ import lipread
 from lipread.common.folder_imports import PREFIX
 from lipread.common.storage import read_tensors, write_tensors
 from lipread.corpora import Clip
+from lipread.prediction.model_file import MODEL_FORMAT
 from lipread.synthetic import render_clip
 from lipread.testing import check_features, check_recogniser
 
@@ -95,7 +96,9 @@ def test_it_resumes_unless_its_code_was_edited(folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "copy")
     shutil.rmtree(copy / "run/folds/01")
     train(copy, "run")
-    trained = (read_tensors(f / "run/model.safetensors", "model", 2)[0] for f in (copy, folder))
+    trained = (
+        read_tensors(f / "run/model.safetensors", "model", MODEL_FORMAT)[0] for f in (copy, folder)
+    )
     assert all(a.equal(b) for a, b in zip(*map(dict.values, trained), strict=True))
     with (copy / "own/gru.py").open("a") as file:
         file.write("# edited\n")
@@ -124,9 +127,9 @@ def test_loading_imports_nothing_that_is_not_allowed(folder, monkeypatch):
     ],
 )
 def test_a_model_file_cannot_name_other_code(folder, tmp_path, capsys, model):
-    tensors, facts = read_tensors(folder / "run/model.safetensors", "model", 2)
+    tensors, facts = read_tensors(folder / "run/model.safetensors", "model", MODEL_FORMAT)
     facts["pipelines"][0]["model"] = model
-    write_tensors(tmp_path / "model.safetensors", "model", 2, tensors, facts)
+    write_tensors(tmp_path / "model.safetensors", "model", MODEL_FORMAT, tensors, facts)
     with pytest.raises(ValueError, match=r"not one of|--allow|cannot import|no setting"):
         lipread.load(tmp_path, allow=[folder / "own/gru.py", folder / "own/dct.py"])
     assert capsys.readouterr().out == ""
