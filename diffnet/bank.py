@@ -15,6 +15,7 @@ from diffnet.particle_filter import Missing, ParticleFilter
 from diffnet.statistics import Batch
 from diffnet.steps import as_times
 from seqbatch import frame_mask, length_buckets
+from seqbatch.checks import check_optional_tensors, check_tensor, converted
 
 # Features of all the networks' sequences in one batch: it bounds the memory of a call.
 _BATCH_NUMBERS = 1 << 20
@@ -51,7 +52,8 @@ class NetworkBank(nn.Module):
         generator: torch.Generator | None = None,
     ) -> "NetworkBank":  # fmt: skip
         """Fit each network to its own class's sequences: eq. 18, by Monte Carlo EM."""
-        labels, net = torch.as_tensor(labels), self.networks
+        check_tensor(x, "x")
+        labels, net = converted(labels, "labels"), self.networks
         if labels.unique().tolist() != list(range(self.classes)):
             raise ValueError(f"labels must hold every class from 0 to {self.classes - 1}")
         if net.learns_dispersion:
@@ -73,6 +75,7 @@ class NetworkBank(nn.Module):
         All networks get the same noise, so much of the sampling error cancels between the classes.
         Sequences do too unless their `keys` differ, so none depends on the rest of its batch.
         """
+        check_optional_tensors(keys=keys)
         whole, net = self._standardised(x, lengths, times, missing), self.networks
         assert whole.lengths is not None
         source = x.device if generator is None else generator.device
@@ -108,7 +111,7 @@ class NetworkBank(nn.Module):
 
         A class that has run out gets empty sequences.
         """
-        return self._dealt(self._standardised(x, lengths, times, None), labels)
+        return self._dealt(self._standardised(x, lengths, times, None), converted(labels, "labels"))
 
     def _dealt(self, whole: Batch, labels: Tensor) -> Iterator[Batch]:
         if len(labels) != len(whole.x):
@@ -127,6 +130,7 @@ class NetworkBank(nn.Module):
 
     def _standardised(self, x: Tensor, lengths: Lengths, times: Times, missing: Missing) -> Batch:
         """Refuse bad input while its sequences still have the caller's numbers."""
+        check_tensor(x, "x")
         if x.ndim != 3 or x.shape[2] != len(self.centre):
             raise ValueError(
                 f"x must have shape (batch, frames, {len(self.centre)}), not {tuple(x.shape)}"

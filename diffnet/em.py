@@ -15,6 +15,7 @@ from diffnet.missing import completed, marked
 from diffnet.network import DiffusionNetwork, Lengths, Observations, Times
 from diffnet.noise import Draw, Resampling
 from diffnet.particle_filter import Missing
+from diffnet.process import Sample
 from diffnet.statistics import Batch, Moments, Statistics, gather
 from seqbatch.ranks import Group, copy_first, summed
 
@@ -38,6 +39,7 @@ def fit_em(
     `resample` draws the paths by the guided particle filter, which long sequences need.
     `missing` broadcasts to `x`. Each round draws those values anew, and scores what it drew.
     """
+    _check_network(net)
     if rounds < 1:
         raise ValueError(f"rounds must be at least 1, not {rounds}")
     batch, history = marked(net, Batch(x, lengths, times), missing), []
@@ -62,13 +64,14 @@ def em_round(
     With a `torch.distributed` `group`, each rank gives its own batches, and all end with the
     first rank's networks fitted to them all.
     """
+    _check_network(net)
     if prior < 0:
         raise ValueError(f"prior must not be negative, not {prior}")
     copy_first(net, group)
     total, draw = None, Draw(paths, generator, None, Resampling() if resample else None)
     with net.full_precision():
         for batch in batches:
-            statistics = gather(net, batch, draw)
+            statistics = gather(net, _as_batch(batch), draw)
             total = statistics if total is None else total.merge(statistics)
     if total is None:
         raise ValueError("there are no batches to fit")
@@ -76,6 +79,23 @@ def em_round(
     objective = total.log_prob.to(net.bias).view(net.batch_shape) + net.log_prior(prior)
     _maximise(net, total, prior)
     return objective
+
+
+def _check_network(net: object) -> None:
+    if not isinstance(net, DiffusionNetwork):
+        raise ValueError(
+            f"EM fits a DiffusionNetwork, not a {type(net).__name__}: a NetworkBank has its own "
+            "fit, and any other drift is fitted by an optimiser on ParticleFilter(net).log_prob"
+        )
+
+
+def _as_batch(batch: object) -> Batch:
+    """A `DataLoader` gives lists."""
+    if not isinstance(batch, list | tuple) or isinstance(batch, Sample):
+        raise ValueError(
+            f"each batch must be a Batch(x, lengths, times), not {type(batch).__name__}"
+        )
+    return Batch(*batch)
 
 
 def _maximise(net: DiffusionNetwork, total: Statistics, prior: float) -> None:

@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+from seqbatch.checks import check_constants, check_optional_tensors
+
 
 class FixedStart(nn.Module):
     """X(0) = mean + spread · ε, never learned. With no columns in `spread`, a single point."""
@@ -14,6 +16,8 @@ class FixedStart(nn.Module):
 
     def __init__(self, mean: Tensor, spread: Tensor | None = None) -> None:
         super().__init__()
+        check_optional_tensors(mean=mean, spread=spread)
+        check_constants(mean=mean, spread=spread)
         spread = mean.new_zeros(len(mean), 0) if spread is None else spread
         if mean.ndim != 1 or spread.ndim != 2 or len(spread) != len(mean):
             raise ValueError("a start needs a mean (nodes,) and a spread (nodes, sources)")

@@ -12,6 +12,7 @@ from diffnet.likelihood import checked_estimate, log_density, operands_of, stage
 from diffnet.likelihood.operands import check_operands, shape_of
 from diffnet.noise import Draw
 from diffnet.steps import integrate
+from seqbatch.checks import check_optional_tensors
 
 Observations = Float[Tensor, "... batch frames observed"]
 Lengths = Integer[Tensor, "..."] | None
@@ -58,7 +59,7 @@ class DiffusionNetwork(Dynamics):
 
         Fit and classify with this. It includes the first frame if the network learns its start.
         """
-        return log_density(self, x, lengths, times, Draw(paths, generator, keys))
+        return log_density(self, x, lengths, times, _draw(paths, generator, keys))
 
     forward = log_prob
 
@@ -76,7 +77,7 @@ class DiffusionNetwork(Dynamics):
 
         Its gradient is eq. 15. It refuses to give one for a learned dispersion.
         """
-        operands = operands_of(self, x, lengths, times, Draw(paths, generator, keys), ratio=True)
+        operands = operands_of(self, x, lengths, times, _draw(paths, generator, keys), ratio=True)
         return checked_estimate(self, *operands)[0]
 
     @torch.no_grad()
@@ -91,7 +92,7 @@ class DiffusionNetwork(Dynamics):
         keys: Keys = None,
     ) -> Scores:
         """(Σ w)² / Σ w², from 1 to `paths`. Near 1, a single path decides eqs. 8 and 15."""
-        operands = operands_of(self, x, lengths, times, Draw(paths, generator, keys))
+        operands = operands_of(self, x, lengths, times, _draw(paths, generator, keys))
         value, weights = checked_estimate(self, *operands)
         return weights.square().sum(-1).reciprocal().view_as(value)
 
@@ -111,7 +112,7 @@ class DiffusionNetwork(Dynamics):
         To keep them, this runs the plain torch loop.
         """
         with self.full_precision():
-            recursion, shape = self.recursion(x, lengths, times, Draw(paths, generator, keys))
+            recursion, shape = self.recursion(x, lengths, times, _draw(paths, generator, keys))
             noise = plain.draw_noise(recursion, paths)
             states = plain.hidden_paths(recursion, noise).transpose(1, 2)[:, :, : x.shape[-2]]
             weights = plain.weigh_paths(recursion, noise).weights
@@ -126,3 +127,8 @@ class DiffusionNetwork(Dynamics):
         data = self.sequences(x, lengths, times)
         step = integrate(data.intervals, self.leak)
         return stages.recursion_of(o, options, data, step)[0], shape_of(o)
+
+
+def _draw(paths: int, generator: torch.Generator | None, keys: Tensor | None) -> Draw:
+    check_optional_tensors(keys=keys)
+    return Draw(paths, generator, keys)

@@ -16,6 +16,7 @@ from diffnet.particles.online import OnlineFilter
 from diffnet.particles.particle_set import ParticleSet, check_first_frame, refuse_tangents
 from diffnet.particles.timeline import Timeline, checked, extended, timeline_of
 from diffnet.process import Process
+from seqbatch.checks import check_optional_tensors
 
 Missing = Bool[Tensor, "..."] | None
 
@@ -62,6 +63,7 @@ class ParticleFilter(nn.Module):
         missing: Missing = None, *, generator: torch.Generator | None = None, keys: Keys = None,
     ) -> Scores:  # fmt: skip
         """The log of an unbiased estimate of the density of what was observed, with a gradient."""
+        check_optional_tensors(keys=keys)
         with self.model.full_precision():
             draw = self._draw(generator, self.guided)._replace(keys=keys)
             if (net := self._fusable(missing)) is not None and not self.pathwise:
@@ -157,8 +159,8 @@ class ParticleFilter(nn.Module):
         self, x: Tensor, lengths: Lengths, times: Times, missing: Missing, draw: Draw
     ) -> tuple[History, Timeline]:
         assert draw.resampling is not None
-        refuse_tangents(self.model, x)
         line = timeline_of(checked(self.model, x, lengths, times, missing), missing, self.max_step)
+        refuse_tangents(self.model, x)
         net = self._fusable(missing)
         if net is None or not net.hidden or not line.intervals.numel():
             points = [(s.states, s.log_weights, s.parents) for s in self._plain(line, draw)]

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from diffnet.initial import FixedStart, LearnedStart
 from diffnet.steps import Sequences, Step, as_sequences, integrate, intervals_of, moved
+from seqbatch.checks import check_constants, check_optional_tensors, check_tensor
 from seqbatch.precision import without_autocast
 
 
@@ -64,6 +65,10 @@ class Process(nn.Module, ABC):
         hidden_start: FixedStart | None = None,
     ) -> None:
         super().__init__()
+        check_optional_tensors(hidden_dispersion=hidden_dispersion)
+        check_constants(
+            dt=dt, leak=leak, hidden_leak=hidden_leak, hidden_dispersion=hidden_dispersion
+        )
         self.observed, self.hidden, self.batch_shape = observed, hidden, tuple(batch_shape)
         self.dt, self.leak = dt, leak
         self.hidden_leak = leak if hidden_leak is None else hidden_leak
@@ -76,6 +81,8 @@ class Process(nn.Module, ABC):
         self._extra_state = nn.Buffer(torch.empty(0), persistent=False)
 
         self.learns_dispersion = learn_dispersion or share_dispersion
+        if getattr(dispersion, "requires_grad", False) and not self.learns_dispersion:
+            raise ValueError("dispersion requires a gradient: to learn it, set learn_dispersion")
         shape = self.batch_shape if learn_dispersion and not share_dispersion else ()
         log_dispersion = torch.full((*shape, observed), math.log(dispersion))
         self.log_dispersion = (nn.Parameter if self.learns_dispersion else nn.Buffer)(
@@ -91,6 +98,8 @@ class Process(nn.Module, ABC):
         self.hidden_dispersion = nn.Buffer(matrix)
         self.hidden_whitening = nn.Buffer(matrix.pinverse() * self.learns_hidden_drift)
 
+        if not isinstance(hidden_start, FixedStart | LearnedStart | None):
+            raise ValueError("hidden_start must be a FixedStart(mean, spread)")
         if hidden_start is not None and len(hidden_start.mean) != hidden:
             raise ValueError(f"hidden_start must have {hidden} nodes")
         self.hidden_start: FixedStart | LearnedStart
@@ -134,6 +143,8 @@ class Process(nn.Module, ABC):
         times: Real[Tensor, "... frames"] | None = None,
     ) -> Float[Tensor, "... batch steps+1 nodes"]:
         """Eq. 2 on given standard normal `noise`: the hidden sources, then the observed nodes'."""
+        check_tensor(start, "start")
+        check_tensor(noise, "noise")
         steps = noise.shape[-2]
         intervals = (
             start.new_full((1, steps, 1), self.dt) if times is None else intervals_of(times, start)
@@ -168,6 +179,7 @@ class Process(nn.Module, ABC):
         Their first frame is `first` if given, or else comes from the learned initial distribution,
         or else is zero.
         """
+        check_optional_tensors(first=first)
         if frames < 1:
             raise ValueError("a sample needs at least one frame")
 
@@ -191,6 +203,7 @@ class Process(nn.Module, ABC):
 
     def cast(self, x: Tensor) -> Tensor:
         """Observed sequences at the network's precision."""
+        check_tensor(x, "x")
         if x.ndim < 3 or x.shape[-1] != self.observed:
             raise ValueError(
                 f"x must have shape (..., batch, frames, {self.observed}), not {tuple(x.shape)}"

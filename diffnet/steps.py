@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from seqbatch import check_finite, check_lengths, frame_mask
-from seqbatch.checks import may_wait
+from seqbatch.checks import converted, may_wait
 
 
 class Step(NamedTuple):
@@ -77,7 +77,7 @@ def as_tensors(
     """Check only a batch's shapes, which needs no wait for the device."""
     batch, frames = x.shape[-3:-1]
     if lengths is not None:
-        lengths = moved(torch.as_tensor(lengths), x.device)
+        lengths = moved(converted(lengths, "lengths"), x.device)
         if lengths.is_floating_point() or lengths.shape[-1:] != (batch,) or not frames:
             check_lengths(lengths, batch, frames)
     if times is not None:
@@ -107,7 +107,7 @@ def padded(x: Tensor, lengths: Tensor | None, times: Tensor | None, dt: float) -
 
 def as_times(times: Tensor) -> Tensor:
     """Lists and arrays will do too. They become float64, which keeps a clock's digits."""
-    return times if torch.is_tensor(times) else torch.as_tensor(times, dtype=torch.float64)
+    return times if torch.is_tensor(times) else converted(times, "times", dtype=torch.float64)
 
 
 def intervals_of(times: Tensor, like: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hmm.kernels.operands import LENGTH_DTYPES, Operands
 from seqbatch import check_lengths, frame_mask
-from seqbatch.checks import check_length_shape
+from seqbatch.checks import check_length_shape, check_optional_tensors, converted
 
 
 def as_operands(
@@ -19,6 +19,9 @@ def as_operands(
     final: Tensor | None,
 ) -> tuple[Operands, tuple[int, ...]]:
     """Check shapes, and broadcast and flatten the model dimensions. Also returns what they were."""
+    check_optional_tensors(
+        log_initial=initial, log_transition=transition, log_emission=emission, log_final=final
+    )
     if emission.ndim < 3 or emission.shape[-1] == 0:
         raise ValueError(
             f"log_emission must be (..., batch, frames, states), not {tuple(emission.shape)}"
@@ -37,7 +40,7 @@ def as_operands(
     doubles = torch.float64 in [tensor.dtype for tensor, _ in given.values()]
     dtype = torch.float64 if doubles else torch.float32
     if lengths is not None:
-        lengths = torch.as_tensor(lengths, device=device)
+        lengths = converted(lengths, "lengths", device=device)
         check_length_shape(lengths, batch)
         given["lengths"] = lengths if lengths.dtype in LENGTH_DTYPES else lengths.long(), 1
 

@@ -17,6 +17,7 @@ from hmm.topology import Topology, checked, fully_connected
 from hmm.training import fitting
 from hmm.training.initialisation import by_clusters, by_time
 from seqbatch import pad
+from seqbatch.checks import converted
 from seqbatch.ranks import Group
 
 Frames = Float[Tensor, "... batch frames features"]
@@ -160,7 +161,7 @@ class HMM(MarkovModel):
         whole = whole.detached()
         if labels is None:
             return self._for_each_model(whole)
-        return self._by_label(whole, torch.as_tensor(labels, device=whole.x.device))
+        return self._by_label(whole, converted(labels, "labels", device=whole.x.device))
 
     def _for_each_model(self, whole: Observations) -> Observations:
         models = self.batch_shape

@@ -10,6 +10,7 @@ from torch import Tensor
 from hmm.arguments import broadcast_models
 from hmm.words.networks import Networks
 from seqbatch import check_finite, check_lengths, frame_mask
+from seqbatch.checks import check_optional_tensors, check_tensor, converted
 
 
 class Observations(NamedTuple):
@@ -72,12 +73,13 @@ def as_observations(
     x: Tensor, lengths: Tensor | None, missing: Tensor | None = None
 ) -> Observations:
     check_features(x)
+    check_optional_tensors(missing=missing)
     batch, frames, _ = x.shape[-3:]
     whole = lengths is None and missing is None
     if lengths is None:
         lengths = torch.full((batch,), frames, device=x.device)
     else:
-        lengths = torch.as_tensor(lengths, device=x.device)
+        lengths = converted(lengths, "lengths", device=x.device)
         check_lengths(lengths, batch, frames)
     models = broadcast_models(x.shape[:-3], lengths.shape[:-1])
     x, lengths = x.expand(*models, -1, -1, -1), lengths.long().expand(*models, -1)
@@ -99,10 +101,10 @@ def as_observations(
 
 
 def check_features(x: Tensor, features: int | None = None) -> None:
-    if not isinstance(x, Tensor) or x.ndim < 3 or not x.is_floating_point():
-        given = f"{x.dtype} {tuple(x.shape)}" if isinstance(x, Tensor) else type(x).__name__
+    check_tensor(x, "x")
+    if x.ndim < 3 or not x.is_floating_point():
         raise ValueError(
-            f"x must be a float tensor (batch, frames, features), not {given}; "
+            f"x must be a float tensor (batch, frames, features), not {x.dtype} {tuple(x.shape)}; "
             "seqbatch.pad makes one from a list of tensors"
         )
     if features is not None and x.shape[-1] != features:

@@ -5,9 +5,12 @@ skipped under `torch.compile` and while a CUDA graph is captured.
 """
 
 import math
+from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
 
 def may_wait(x: Tensor) -> bool:
@@ -56,5 +59,44 @@ def check_finite(x: Tensor, name: str = "x", *, sequences: bool = True) -> None:
 
 
 def check_tensor(x: object, name: str) -> None:
-    if not isinstance(x, Tensor):
-        raise ValueError(f"{name} must be a tensor, not {type(x).__name__}")
+    """Refuse anything else, and say what to give in its place."""
+    if isinstance(x, Tensor):
+        return
+    if hasattr(x, "__array__"):
+        advice = ": convert it with torch.as_tensor"
+    elif hasattr(x, "_fields"):
+        advice = f": give one of its fields ({', '.join(x._fields)})"
+    elif isinstance(x, list | tuple):
+        advice = ": torch.tensor makes one from numbers, and seqbatch.pad from sequences"
+    elif isinstance(x, DataLoader | Dataset | Iterator):
+        advice = ": give the tensors of one batch"
+    else:
+        advice = ""
+    raise ValueError(f"{name} must be a tensor, not {type(x).__name__}{advice}")
+
+
+def check_optional_tensors(**given: object) -> None:
+    for name, value in given.items():
+        if value is not None:
+            check_tensor(value, name)
+
+
+def converted(value: object, name: str, **options: Any) -> Tensor:
+    """`torch.as_tensor`, for arguments where a list or an array of numbers will do."""
+    try:
+        return torch.as_tensor(value, **options)
+    except (RuntimeError, TypeError, ValueError) as error:
+        if isinstance(value, Tensor):
+            raise
+        raise ValueError(
+            f"{name} must be a tensor, array or list of numbers, not this {type(value).__name__}"
+        ) from error
+
+
+def check_constants(**given: object) -> None:
+    """Refuse a tensor that awaits a gradient where none would reach it."""
+    for name, value in given.items():
+        if isinstance(value, Tensor) and value.requires_grad:
+            raise ValueError(
+                f"{name} is never learned, but requires a gradient: give {name}.detach()"
+            )

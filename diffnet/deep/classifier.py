@@ -11,6 +11,7 @@ from diffnet.bank import NetworkBank
 from diffnet.initial import FixedStart
 from diffnet.statistics import Batch
 from seqbatch import check_lengths, frame_mask
+from seqbatch.checks import check_optional_tensors
 
 
 class SequenceEncoder(nn.Module, ABC):
@@ -43,6 +44,7 @@ class DeepClassifier(nn.Module):
         self, x: Tensor, lengths: Tensor | None = None, times: Tensor | None = None
     ) -> Batch:
         """What the observed nodes are held to."""
+        check_optional_tensors(x=x, lengths=lengths)
         if lengths is not None:
             check_lengths(lengths, *x.shape[:2])
             present = frame_mask(lengths, x.shape[1])

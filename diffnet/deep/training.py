@@ -115,6 +115,8 @@ def _repeated(batches: Iterable[Sequence[Tensor | None]]) -> Iterator[Examples]:
     while True:
         batch = None
         for batch in batches:
+            if hasattr(batch, "shape"):
+                raise ValueError("each batch must be Examples or (x, targets), not one array")
             yield Examples(*batch)  # type: ignore[arg-type]
         if batch is None:
             raise ValueError("the batches ran out before the last step")

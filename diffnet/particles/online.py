@@ -10,6 +10,7 @@ from diffnet.particles.history import Belief, belief
 from diffnet.particles.particle_set import ParticleSet, check_first_frame, refuse_tangents
 from diffnet.particles.timeline import steps_for
 from diffnet.process import Process
+from seqbatch.checks import check_optional_tensors
 
 
 class OnlineFilter:
@@ -30,6 +31,7 @@ class OnlineFilter:
 
         By default it comes `dt` after the last one. A frame that is refused changes nothing.
         """
+        check_optional_tensors(frame=frame, missing=missing)
         model, time = self._model, self._time + self._model.dt if time is None else float(time)
         refuse_tangents(model, frame)
         known = torch.ones_like(frame, dtype=torch.bool)

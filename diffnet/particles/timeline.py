@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 from diffnet.process import Process
 from diffnet.steps import Sequences
 from seqbatch import frame_mask
+from seqbatch.checks import check_optional_tensors
 
 MAX_STEPS = 10_000_000
 
@@ -54,6 +55,7 @@ def checked(
     model: Process, x: Tensor, lengths: Tensor | None, times: Tensor | None, missing: Tensor | None
 ) -> Sequences:
     """`Process.sequences`, with zeros where values are `missing`."""
+    check_optional_tensors(x=x, missing=missing)
     if missing is not None:
         sizes = zip(missing.shape[::-1], x.shape[::-1], strict=False)
         if missing.ndim > x.ndim or any(own not in (1, size) for own, size in sizes):

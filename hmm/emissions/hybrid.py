@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from hmm.observations import check_features
+from seqbatch.checks import check_optional_tensors
 from seqbatch.precision import widest
 
 _FRAMES_AT_ONCE = 4096
@@ -108,6 +109,7 @@ class Hybrid(nn.Module):
         The `held_out` sequences only decide when to stop, unless it anneals. Returns their mean
         cross-entropy, and leaves the module in evaluation mode.
         """
+        check_optional_tensors(x=x, targets=targets, held_out=held_out)
         labelled, apart = (targets >= 0).flatten(), held_out.repeat_interleave(x.shape[1])
         training, checking = (labelled & ~apart).nonzero()[:, 0], (labelled & apart).nonzero()[:, 0]
         if len(training) == 0 or len(checking) == 0:

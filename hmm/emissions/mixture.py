@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from hmm.categorical import Categorical
 from hmm.emissions.covariance import FORMS
 from hmm.observations import check_features
+from seqbatch.checks import check_optional_tensors
 from seqbatch.chunks import chunk_elements
 from seqbatch.precision import widest
 
@@ -70,6 +71,7 @@ class GaussianMixture(nn.Module):
 
         Diagonal is like `means`, full has one more `features`, tied is `(..., features, features)`.
         """
+        check_optional_tensors(means=means, covariances=covariances, weights=weights)
         if means.ndim < 3:
             raise ValueError(
                 f"means must be (states, components, features), not {tuple(means.shape)}"
@@ -118,6 +120,7 @@ class GaussianMixture(nn.Module):
         missing: Bool[Tensor, "... batch frames features"] | None = None,
     ) -> Float[Tensor, "... batch frames states"]:
         check_features(x, self.features)
+        check_optional_tensors(missing=missing)
         dtype = torch.promote_types(x.dtype, self.means.dtype)
         width = self.states * self.components + 2 * self.features
         size = max(256, chunk_elements(x.device) // (width * math.prod(self.batch_shape)))
@@ -163,6 +166,7 @@ class GaussianMixture(nn.Module):
         self, states: Integer[Tensor, "... batch frames"], generator: torch.Generator | None = None
     ) -> Float[Tensor, "... batch frames features"]:
         """A frame from each of `states`, whose leading dimensions are `batch_shape`."""
+        check_optional_tensors(states=states)
         if states.shape[:-2] != self.batch_shape or ((states < 0) | (states >= self.states)).any():
             raise ValueError(
                 f"states must be {self.batch_shape} + (batch, frames), from 0 to {self.states - 1}"

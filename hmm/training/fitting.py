@@ -14,6 +14,7 @@ from hmm.observations import Observations, check_features
 from hmm.training.baum_welch import BaumWelch
 from hmm.training.realignment import realign_and_train
 from seqbatch import Reiterable, length_buckets
+from seqbatch.checks import check_optional_tensors
 from seqbatch.chunks import chunk_elements
 from seqbatch.ranks import Group, copy_first
 
@@ -44,6 +45,7 @@ def fit(
 ) -> None:
     """`batches` are the parts of `whole`. Sets `model.history`."""
     emission = model.emission
+    check_optional_tensors(held_out=held_out, alignment=alignment)
     if not isinstance(emission, Hybrid) and (held_out is not None or alignment is not None):
         raise ValueError("held_out and alignment are for a Hybrid emission")
     _prepare(model, batches, iterations)
@@ -72,7 +74,13 @@ def fit_stream(
         raise ValueError("only a GaussianMixture is fitted from a stream")
     if iter(pieces) is pieces:
         raise ValueError("pieces are read once an iteration, so they cannot be an iterator")
-    batches = Reiterable(lambda: (batch for piece in pieces for batch in split(*piece)))
+
+    def batches_of(piece: Any) -> list[Observations]:
+        if hasattr(piece, "shape") or len(piece) < 2:
+            raise ValueError("each piece must be (x, lengths), where lengths may be None")
+        return split(*piece)
+
+    batches = Reiterable(lambda: (batch for piece in pieces for batch in batches_of(piece)))
     _prepare(model, batches, iterations)
     copy_first(model, group)
     model.history = _baum_welch(

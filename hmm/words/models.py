@@ -18,6 +18,7 @@ from hmm.training import fitting
 from hmm.training.initialisation import flat
 from hmm.words.lexicon import SILENCE, Grammar, Lexicon, word_loop, words_of
 from hmm.words.networks import Networks, compile_networks
+from seqbatch.checks import check_tensor
 
 Frames = Float[Tensor, "batch frames features"]
 Lengths = Integer[Tensor, " batch"]
@@ -152,6 +153,7 @@ class WordModels(MarkovModel):
         insertion_penalty: float = 0.0,
     ) -> list[Sentence]:
         """`decode` from given `scores`, such as a weighted sum of those of two streams."""
+        check_tensor(scores, "scores")
         if scores.ndim != 3 or scores.shape[-1] != self.states:
             raise ValueError(
                 f"scores must be (batch, frames, {self.states}), not {tuple(scores.shape)}"
