@@ -10,7 +10,8 @@ from jaxtyping import Float, Real
 from torch import Tensor, nn
 
 from diffnet.initial import FixedStart, LearnedStart
-from diffnet.steps import Sequences, Step, as_sequences, integrate, intervals_of
+from diffnet.steps import Sequences, Step, as_sequences, integrate, intervals_of, moved
+from seqbatch.checks import check_constants, check_optional_tensors, check_tensor
 from seqbatch.precision import without_autocast
 
 
@@ -44,6 +45,7 @@ class Process(nn.Module, ABC):
     log_dispersion: Tensor
     hidden_dispersion: Tensor
     hidden_whitening: Tensor  # the pseudo-inverse of the hidden dispersion, or 0 at low rank
+    _saved_settings: tuple[str, ...] = ("dt", "leak", "hidden_leak")  # in the order of the state
 
     def __init__(
         self,
@@ -63,6 +65,10 @@ class Process(nn.Module, ABC):
         hidden_start: FixedStart | None = None,
     ) -> None:
         super().__init__()
+        check_optional_tensors(hidden_dispersion=hidden_dispersion)
+        check_constants(
+            dt=dt, leak=leak, hidden_leak=hidden_leak, hidden_dispersion=hidden_dispersion
+        )
         self.observed, self.hidden, self.batch_shape = observed, hidden, tuple(batch_shape)
         self.dt, self.leak = dt, leak
         self.hidden_leak = leak if hidden_leak is None else hidden_leak
@@ -71,7 +77,12 @@ class Process(nn.Module, ABC):
         if not all(value >= 0 for value in (hidden, leak, self.hidden_leak)):
             raise ValueError("hidden, leak and hidden_leak must not be negative")
 
+        # A strict `functional_call` wants a buffer for each key of the state. Nothing reads it.
+        self._extra_state = nn.Buffer(torch.empty(0), persistent=False)
+
         self.learns_dispersion = learn_dispersion or share_dispersion
+        if getattr(dispersion, "requires_grad", False) and not self.learns_dispersion:
+            raise ValueError("dispersion requires a gradient: to learn it, set learn_dispersion")
         shape = self.batch_shape if learn_dispersion and not share_dispersion else ()
         log_dispersion = torch.full((*shape, observed), math.log(dispersion))
         self.log_dispersion = (nn.Parameter if self.learns_dispersion else nn.Buffer)(
@@ -87,6 +98,8 @@ class Process(nn.Module, ABC):
         self.hidden_dispersion = nn.Buffer(matrix)
         self.hidden_whitening = nn.Buffer(matrix.pinverse() * self.learns_hidden_drift)
 
+        if not isinstance(hidden_start, FixedStart | LearnedStart | None):
+            raise ValueError("hidden_start must be a FixedStart(mean, spread)")
         if hidden_start is not None and len(hidden_start.mean) != hidden:
             raise ValueError(f"hidden_start must have {hidden} nodes")
         self.hidden_start: FixedStart | LearnedStart
@@ -130,6 +143,8 @@ class Process(nn.Module, ABC):
         times: Real[Tensor, "... frames"] | None = None,
     ) -> Float[Tensor, "... batch steps+1 nodes"]:
         """Eq. 2 on given standard normal `noise`: the hidden sources, then the observed nodes'."""
+        check_tensor(start, "start")
+        check_tensor(noise, "noise")
         steps = noise.shape[-2]
         intervals = (
             start.new_full((1, steps, 1), self.dt) if times is None else intervals_of(times, start)
@@ -164,6 +179,7 @@ class Process(nn.Module, ABC):
         Their first frame is `first` if given, or else comes from the learned initial distribution,
         or else is zero.
         """
+        check_optional_tensors(first=first)
         if frames < 1:
             raise ValueError("a sample needs at least one frame")
 
@@ -187,6 +203,7 @@ class Process(nn.Module, ABC):
 
     def cast(self, x: Tensor) -> Tensor:
         """Observed sequences at the network's precision."""
+        check_tensor(x, "x")
         if x.ndim < 3 or x.shape[-1] != self.observed:
             raise ValueError(
                 f"x must have shape (..., batch, frames, {self.observed}), not {tuple(x.shape)}"
@@ -200,8 +217,25 @@ class Process(nn.Module, ABC):
         """A context in which autocast leaves this network alone."""
         return without_autocast(self.log_dispersion.device)
 
-    def _load_from_state_dict(self, *arguments: Any) -> None:
-        super()._load_from_state_dict(*arguments)
+    def get_extra_state(self) -> Tensor:
+        """The settings that the weights mean nothing without. Loading a state takes them on.
+
+        They are no buffer, which `.half()` would round and a call would have to wait for.
+        """
+        values = [float(getattr(self, name)) for name in self._saved_settings]
+        state, like = torch.tensor(values, dtype=torch.float64, device="cpu"), self.log_dispersion
+        # NCCL broadcasts only CUDA tensors, and some other devices have no float64.
+        return moved(state, like.device) if like.is_cuda else state
+
+    def set_extra_state(self, state: Tensor) -> None:
+        for name, value in zip(self._saved_settings, state.cpu(), strict=False):
+            # A state that was cast to fewer digits must not round a setting that it agrees with.
+            if value != value.new_tensor(float(getattr(self, name))):
+                setattr(self, name, value.item())
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:
+        state.setdefault(f"{prefix}_extra_state", self.get_extra_state())  # 0.2.0 saved none
+        super()._load_from_state_dict(state, prefix, *arguments)
         matrix = self.hidden_dispersion
         self.learns_hidden_drift = not self.hidden or bool(self.hidden_whitening.any())
         if matrix.count_nonzero() > matrix.diagonal().count_nonzero():

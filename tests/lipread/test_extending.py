@@ -10,8 +10,10 @@ from support.runs import command, evaluate, refusal
 from support.videos import write_video
 
 import lipread
+from lipread.common.folder_imports import PREFIX
 from lipread.common.storage import read_tensors, write_tensors
 from lipread.corpora import Clip
+from lipread.prediction.model_file import MODEL_FORMAT
 from lipread.synthetic import render_clip
 from lipread.testing import check_features, check_recogniser
 
@@ -36,17 +38,18 @@ def folder(tmp_path_factory):
             for take in range(4):
                 images = render_clip(0, speaker, word, take).images
                 write_video(folder / f"clips/s{speaker}_{word}_{take}.mp4", images)
-    path = [*sys.path]
     train(folder, "run")
-    sys.path[:] = path
     return folder
 
 
 @pytest.fixture(autouse=True)
-def _nothing_imported(folder, monkeypatch):
-    monkeypatch.setattr("sys.path", [*sys.path])
-    for name in OWN:
-        sys.modules.pop(name, None)
+def _nothing_imported(folder):
+    for name in imported():
+        del sys.modules[name]
+
+
+def imported():
+    return [name for name in sys.modules if name in OWN or name.startswith(PREFIX)]
 
 
 def train(folder, run, *overrides):
@@ -93,7 +96,9 @@ def test_it_resumes_unless_its_code_was_edited(folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "copy")
     shutil.rmtree(copy / "run/folds/01")
     train(copy, "run")
-    trained = (read_tensors(f / "run/model.safetensors", "model", 2)[0] for f in (copy, folder))
+    trained = (
+        read_tensors(f / "run/model.safetensors", "model", MODEL_FORMAT)[0] for f in (copy, folder)
+    )
     assert all(a.equal(b) for a, b in zip(*map(dict.values, trained), strict=True))
     with (copy / "own/gru.py").open("a") as file:
         file.write("# edited\n")
@@ -107,7 +112,7 @@ def test_loading_imports_nothing_that_is_not_allowed(folder, monkeypatch):
         line = refusal(command, *arguments)
         assert "--allow gru" in line
         assert "--allow dct" in line
-    assert not sys.modules.keys() & OWN
+    assert not imported()
     assert lipread.load("../run", allow=["gru", "dct"]).words == ["one", "two"]
 
 
@@ -122,9 +127,9 @@ def test_loading_imports_nothing_that_is_not_allowed(folder, monkeypatch):
     ],
 )
 def test_a_model_file_cannot_name_other_code(folder, tmp_path, capsys, model):
-    tensors, facts = read_tensors(folder / "run/model.safetensors", "model", 2)
+    tensors, facts = read_tensors(folder / "run/model.safetensors", "model", MODEL_FORMAT)
     facts["pipelines"][0]["model"] = model
-    write_tensors(tmp_path / "model.safetensors", "model", 2, tensors, facts)
+    write_tensors(tmp_path / "model.safetensors", "model", MODEL_FORMAT, tensors, facts)
     with pytest.raises(ValueError, match=r"not one of|--allow|cannot import|no setting"):
         lipread.load(tmp_path, allow=[folder / "own/gru.py", folder / "own/dct.py"])
     assert capsys.readouterr().out == ""
