@@ -3,8 +3,8 @@
 import re
 import subprocess
 import tempfile
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -12,6 +12,8 @@ from unittest.mock import patch
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
+
+from seqbatch.kernels import verdicts
 
 _READS = "item", "tolist", "numpy", "cpu"  # on the CPU, these need not reach the dispatcher
 _WAITS = "_local_scalar_dense", "nonzero", "equal", "masked_select", "_unique2"
@@ -51,8 +53,18 @@ class Record(TorchDispatchMode):
         return result
 
 
+@contextmanager
+def unchecked() -> Iterator[None]:
+    """Every Triton variant passes meanwhile, and no verdict is kept."""
+    with patch.multiple(verdicts, _failure_of=lambda _: None, _verdicts={}):
+        yield
+
+
 def record(job: Callable[[], object]) -> Record:
-    """Run a job that takes the CUDA path on CPU tensors. Its Triton kernels leave only zeros."""
+    """Run a job that takes the CUDA path on CPU tensors. Its Triton kernels leave only zeros.
+
+    So they are taken on trust, as they would be once their first use had checked them.
+    """
     from triton.runtime.jit import KernelInterface
 
     found = Record()
@@ -74,6 +86,7 @@ def record(job: Callable[[], object]) -> Record:
 
     with ExitStack() as stack:
         stack.enter_context(patch.object(KernelInterface, "__getitem__", launcher))
+        stack.enter_context(unchecked())
         for name in _READS:
             stack.enter_context(patch.object(Tensor, name, reader(name, getattr(Tensor, name))))
         with found:

@@ -20,6 +20,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    """Or a wrong kernel would pass its tests, with plain torch in its place."""
+    item.add_marker(
+        pytest.mark.filterwarnings("error::seqbatch.kernels.KernelWarning"), append=False
+    )
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs an NVIDIA GPU")

@@ -4,10 +4,19 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import Counter
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import NamedTuple
+from unittest.mock import patch
 
 import pytest
+import torch
 from torch.utils.data import DataLoader
+
+from seqbatch.kernels import verdicts
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = "diffnet", "hmm", "lipread", "manifold", "seqbatch", "tracking"
@@ -57,6 +66,84 @@ def compile_for_gpu(kernel, capability, types, constants):
     }
     source = triton.compiler.ASTSource(kernel, signature, constants)
     return triton.compile(source, target=GPUTarget("cuda", capability, 32))
+
+
+@contextmanager
+def no_verdicts():
+    """As in a new process: no variant has been checked, and nothing has been said."""
+    with (
+        patch.multiple(verdicts, _verdicts={}, _warned={}),
+        patch("diffnet.likelihood.plans._plans", {}),
+    ):
+        yield
+
+
+def spoil(monkeypatch, target, result, change=lambda tensor: tensor.mul_(1.01)):
+    """Make the Triton kernel at the dotted path `target` wrong in the argument called `result`."""
+    kernel = resolve_name(target)
+
+    class Wrong:
+        def __getitem__(self, grid):
+            def launch(*arguments, **options):
+                kernel[grid](*arguments, **options)
+                named = dict(zip(kernel.arg_names, arguments, strict=False)) | options
+                if named.get(result) is not None:
+                    change(named[result])
+
+            return launch
+
+    monkeypatch.setattr(target, Wrong())
+
+
+@contextmanager
+def nothing_compiles():
+    """Every launch ends in a real error of Triton's compiler."""
+    triton = pytest.importorskip("triton")
+    from support.broken_kernel import broken
+
+    with patch.object(
+        triton.JITFunction, "run", lambda *_, **__: compile_for_gpu(broken, 90, {}, {})
+    ):
+        yield
+
+
+class Launches(NamedTuple):
+    """Compiled variants, by Triton's own key."""
+
+    checked: set  # those that a probe launched
+    used: set
+
+    def counts(self):
+        return Counter(name for name, _ in self.used)
+
+
+@contextmanager
+def watching_launches():
+    """No kernel runs meanwhile, and every probe finds what it expects."""
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import make_backend
+    from triton.runtime.jit import JITFunction, create_function_from_signature
+
+    launches, backend = Launches(set(), set()), make_backend(GPUTarget("cuda", 90, 32))
+    binder = cache(lambda k: create_function_from_signature(k.signature, k.params, backend))
+
+    def run(kernel, *arguments, grid, warmup, **options):
+        named, *key = binder(kernel)(*arguments, **options)
+        (launches.checked if verdicts.in_probe() else launches.used).add(
+            (kernel.__name__, str(key))
+        )
+        if isinstance(named.get("paths"), torch.Tensor):
+            named["paths"].zero_()  # a probe looks up their states
+
+    def agree(found, *_, **__):
+        return torch.ones_like(found, dtype=torch.bool)
+
+    with (
+        no_verdicts(),
+        patch.object(JITFunction, "run", run),
+        patch.object(torch.Tensor, "isclose", agree),
+    ):
+        yield launches
 
 
 def in_forked_workers(job):
