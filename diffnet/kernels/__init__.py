@@ -1,6 +1,6 @@
 """The stages of a likelihood: the regression on the frames, the recursions over time, and noise.
 
-`plain` and `plain_filter` define them, and run wherever `cpu` (Numba) or `cuda` (Triton) does not.
+The `plain` modules define them, and run wherever `cpu` (Numba) or `cuda` (Triton) does not.
 """
 
 from diffnet.kernels.arguments import (

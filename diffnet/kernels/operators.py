@@ -17,8 +17,14 @@ from diffnet.kernels.arguments import (
     Rollout,
 )
 from diffnet.kernels.checks import check_filtering, check_recursion, require
-from seqbatch.kernels import kernel_name
+from seqbatch.kernels import kernel_name, note_kernel, triton_module
 from seqbatch.kernels.autograd import register_gradient
+
+_MODULES = {
+    "numba": "diffnet.kernels.cpu",
+    "triton": "diffnet.kernels.cuda",
+    "torch": "diffnet.kernels.plain",
+}
 
 
 def particle_filter(filtering: Filtering, threshold: float) -> Filtered:
@@ -52,13 +58,20 @@ def products(
 
 
 def implementation(name: str, device: torch.device, *inputs: Tensor) -> Any:
-    """The device's own function of this name. If it has none, or an input is empty, the plain one.
+    """The device's own function of this name, which the caller is about to run on `inputs`.
 
+    It is the plain one if the device has none, if that fails its check, or if an input is empty.
     They are imported on first use: Numba and Triton are slow to load, and Triton may be absent.
     """
-    own = {"numba": "cpu", "triton": "cuda", "torch": "plain"}[kernel_name(device)]
-    module = import_module(f"diffnet.kernels.{own if all(map(torch.numel, inputs)) else 'plain'}")
-    return getattr(module, name, None) or getattr(import_module("diffnet.kernels.plain"), name)
+    kernel = kernel_name(device)
+    if not all(map(torch.numel, inputs)):
+        return getattr(import_module(_MODULES["torch"]), name)
+    if kernel == "triton":
+        cuda = triton_module("diffnet.kernels.cuda", device)
+        if not (cuda and name in cuda.VERIFIED and cuda.VERIFIED[name](*inputs)):
+            kernel = "torch"
+    note_kernel(kernel)
+    return getattr(import_module(_MODULES[kernel]), name)
 
 
 def _allocate_rollout(*arguments: Any) -> Rollout:
@@ -101,7 +114,7 @@ def _filter(*arguments: Any) -> Filtered:
     check_filtering(f)
     out = _allocate_filtered(*arguments)
     if len(f.push):
-        implementation("run_filter", f.push.device, f.push)(f, arguments[-1], out)
+        implementation("run_filter", f.push.device, f.push, f.offsets)(f, arguments[-1], out)
     return out
 
 
@@ -113,7 +126,7 @@ def _noise(seed: Tensor, keys: Tensor, first: int, steps: int, width: int) -> Te
     require(keys, seed=(seed, ()), keys=(keys, (None,)))
     out = _allocate_noise(seed, keys, first, steps, width)
     if out.numel():
-        implementation("fill_noise", keys.device)(seed, keys.contiguous(), first, out)
+        implementation("fill_noise", keys.device, keys)(seed, keys.contiguous(), first, out)
     return out
 
 

@@ -5,11 +5,19 @@ import math
 import torch
 from torch import Tensor
 
-from diffnet.kernels import Recursion, Regression, Residuals, Rollout, keyed_noise, plain_filter
+from diffnet.kernels import (
+    Recursion,
+    Regression,
+    Residuals,
+    Rollout,
+    keyed_noise,
+    plain_filter,
+    plain_noise,
+)
 from diffnet.kernels.arguments import Products, by_sequence, repeated
 from seqbatch import frame_mask
 
-run_filter = plain_filter.run
+run_filter, fill_noise = plain_filter.run, plain_noise.fill
 
 
 def residuals(r: Regression, ratio: bool) -> Residuals:
@@ -91,7 +99,3 @@ def weigh_paths(r: Recursion, noise: Tensor) -> Rollout:
 def run_rollout(r: Recursion, out: Rollout) -> None:
     for target, value in zip(out, weigh_paths(r, draw_noise(r, out.weights.shape[1])), strict=True):
         target.copy_(value[: len(target)])
-
-
-def fill_noise(seed: Tensor, keys: Tensor, first: int, out: Tensor) -> None:
-    out.copy_(keyed_noise(seed.cpu(), keys.cpu(), first, *out.shape[1:]))

@@ -1,6 +1,7 @@
 """The fused kernels against the plain loop, their noise, and the settings they must work in."""
 
 import itertools
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -20,10 +21,12 @@ from diffnet.kernels import (
     keyed_noise,
     particle_filter,
     plain,
+    plain_noise,
     products,
     residuals,
     rollout,
 )
+from seqbatch.kernels import KernelWarning, recording_kernels
 
 SEED = torch.tensor(0x1234_5678_9ABC_DEF)
 AWKWARD = list(itertools.product([1, 5, 33], [1, 20, 1000]))
@@ -128,6 +131,79 @@ def test_interpreted_triton_filter_is_the_plain_loop(hidden, paths):
 
     f = filtering(hidden, paths)
     assert_close(run_filter(cuda, f), run_filter(plain, f))
+
+
+@pytest.fixture
+def first_use(monkeypatch):
+    """Call it to send CPU tensors down a CUDA path that nothing has checked."""
+    pytest.importorskip("triton")
+    with kernels.no_verdicts():
+        yield lambda: monkeypatch.setattr(
+            "diffnet.kernels.operators.kernel_name", lambda _: "triton"
+        )
+
+
+@kernels.interpreted
+@pytest.mark.parametrize("spoilt", [None, "log_gains", "shares", "parents"])
+def test_interpreted_filter_runs_only_if_it_is_right(spoilt, first_use, monkeypatch):
+    f = filtering(5, 20, dtype=torch.float32)
+    expected = run_filter(plain, f)
+    first_use()
+    if spoilt:
+        kernel = "diffnet.kernels.cuda.filter.filter_kernel"
+        kernels.spoil(monkeypatch, kernel, spoilt, lambda tensor: tensor.copy_(tensor.roll(1, -1)))
+    with (
+        pytest.warns(KernelWarning, match=spoilt) if spoilt else nullcontext(),
+        recording_kernels() as ran,
+    ):
+        assert_close(particle_filter(f, 0.5), expected, rtol=1e-4, atol=1e-4)
+    assert ran == {"torch" if spoilt else "triton"}
+
+
+@kernels.interpreted
+def test_interpreted_wrong_noise_gives_way(first_use, monkeypatch):
+    given = SEED, torch.arange(3), START, 5, 7
+    expected = keyed_noise(*given)
+    first_use()
+    kernels.spoil(monkeypatch, "diffnet.kernels.cuda.noise.noise_kernel", "out")
+    with pytest.warns(KernelWarning, match="the noise"):
+        assert_close(keyed_noise(*given), expected)
+
+
+def test_the_filters_probe_compares_resamplings_that_rounding_cannot_flip():
+    probes = pytest.importorskip("diffnet.kernels.cuda.probes")
+    dtypes = torch.float32, torch.float64
+    for paths, nodes, dtype in itertools.product([16, 32, 64, 128], [16, 32, 64], dtypes):
+        f = probes.filtering_for(probes.FilterVariant(paths, nodes, dtype, dtype))
+        expected, clear = probes.filtered_by_definition(f)
+        assert (expected.parents[clear] != torch.arange(paths - 3)).any()
+        nudged, _ = probes.filtered_by_definition(f._replace(offsets=f.offsets + 9e-4))
+        assert nudged.parents[clear].equal(expected.parents[clear])
+
+
+def test_the_filter_and_the_noise_have_a_few_variants_and_each_is_checked(first_use):
+    first_use()
+    with kernels.watching_launches() as launches:
+        for hidden, paths in itertools.product([1, 2, 5, 16, 17, 32], [1, 16, 17, 20, 32]):
+            particle_filter(filtering(hidden, paths), 0.5)
+            keyed_noise(SEED, torch.arange(paths + 1)[1:], hidden << 28, hidden, paths)
+    assert launches.used <= launches.checked
+    assert launches.counts() == {"filter_kernel": 4, "noise_kernel": 1}
+
+
+@pytest.mark.parametrize(("first", "steps"), [(START, 1), (START, 7), (0, 4), (6, 3), (2**33, 5)])
+@pytest.mark.parametrize("seed", [SEED, -SEED])
+def test_the_noise_kernel_is_the_plain_definition(seed, first, steps, device):
+    keys, out = torch.tensor([0, -7, 2**40 + 1], device=device), torch.empty(3, steps, 300)
+    plain.fill_noise(seed.to(device), keys, first, out := out.to(device))
+    assert_close(out.cpu(), keyed_noise(seed, keys.cpu(), first, steps, 300), rtol=0, atol=1e-5)
+
+
+def test_philox_gives_its_published_answer():
+    """From the known-answer tests of Random123."""
+    counter = torch.tensor([0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344])
+    words = plain_noise.philox(*counter, torch.tensor(0x299F31D0_A4093822))
+    assert list(map(int, words)) == [0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1]
 
 
 def test_triton_passes_in_its_interpreter():

@@ -2,5 +2,9 @@
 
 from diffnet.kernels.cuda.filter import run_filter
 from diffnet.kernels.cuda.noise import fill_noise
+from diffnet.kernels.cuda.probes import filter_verified, noise_verified
 
-__all__ = ["fill_noise", "run_filter"]
+# Whether each function may run, from the tensors that decide its variant.
+VERIFIED = {"fill_noise": noise_verified, "run_filter": filter_verified}
+
+__all__ = ["VERIFIED", "fill_noise", "run_filter"]

@@ -1,39 +1,38 @@
 """The particle filter in Triton: a program holds all the paths of one sequence."""
 
 import torch
-import triton
 import triton.language as tl
+from torch import Tensor
 from triton.language import tensor
 
-from diffnet.kernels import plain_filter
 from diffnet.kernels.arguments import Filtered, Filtering
 from diffnet.kernels.cuda.tiles import exact_dot, tile_size
+from seqbatch.kernels.triton_jit import kernel
 
 _MAX_PATHS = 128  # resampling compares every pair of paths
 # Beyond these, the matrices outgrow a program's shared memory.
 _MAX_NODES = {torch.float32: 64, torch.float64: 32}
 
 
+def fits(push: Tensor) -> bool:
+    return push.shape[2] <= _MAX_PATHS and push.shape[3] <= _MAX_NODES[push.dtype]
+
+
 def run_filter(f: Filtering, threshold: float, out: Filtered) -> None:
     sequences, length, paths, hidden = f.push.shape
-    if paths > _MAX_PATHS or hidden > _MAX_NODES[f.push.dtype]:
-        return plain_filter.run(f, threshold, out)
-    try:
-        with torch.cuda.device_of(f.push):
-            filter_kernel[(sequences,)](
-                *f, *out, threshold, length, paths, sequences // len(f.recurrent),
-                hidden, tile_size(paths), tile_size(hidden),
-            )  # fmt: skip
-    except triton.OutOfResources:  # a card with less shared memory
-        plain_filter.run(f, threshold, out)
+    with torch.cuda.device_of(f.push):
+        filter_kernel[(sequences,)](
+            *f, *out, threshold, length, paths, sequences // len(f.recurrent),
+            hidden, tile_size(paths), tile_size(hidden),
+        )  # fmt: skip
 
 
-@triton.jit(do_not_specialize=["length", "paths", "group"])
+@kernel
 def filter_kernel(
     start: tensor, push: tensor, evidence: tensor, tilt: tensor, recurrent: tensor,
     curvature: tensor, steps: tensor, counts: tensor, offsets: tensor, log_gains: tensor,
     states: tensor, log_weights: tensor, shares: tensor, parents: tensor, threshold: tensor,
-    length: tensor, paths: tensor, group: tensor, H: tl.constexpr, PATHS: tl.constexpr,
+    length: tensor, paths: tensor, group: tensor, H: tensor, PATHS: tl.constexpr,
     NODES: tl.constexpr,
 ) -> None:  # fmt: skip
     m = tl.program_id(0).to(tl.int64)

@@ -1,4 +1,4 @@
-"""The numbers of `diffnet.kernels.cpu.noise`, in Triton."""
+"""The numbers of `diffnet.kernels.plain_noise`, in Triton."""
 
 import torch
 import triton
@@ -7,6 +7,7 @@ from torch import Tensor
 from triton.language import tensor
 
 from diffnet.kernels.cuda.tiles import quick
+from seqbatch.kernels.triton_jit import kernel
 
 _BLOCK = 256
 
@@ -41,10 +42,10 @@ def _box_muller(a: tensor, b: tensor) -> tuple:
     return radius * quick("cos", angle), radius * quick("sin", angle)
 
 
-@triton.jit(do_not_specialize=["first", "sequences", "length", "width"])
+@kernel
 def noise_kernel(
-    seed: tensor, keys: tensor, out: tensor, first: tensor, sequences: tensor, length: tensor,
-    width: tensor, BLOCK: tl.constexpr,
+    seed: tensor, keys: tensor, out: tensor, first: tl.int64, sequences: tl.int64,
+    length: tl.int64, width: tl.int64, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     index = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     sequence, step = index // width // length, first + index // width % length
