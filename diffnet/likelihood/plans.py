@@ -1,12 +1,12 @@
 """The checks and the choice of implementation, made once for operands of the same shapes."""
 
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 
 from torch import Tensor
 
 from diffnet.kernels import operators
+from diffnet.kernels.arguments import Shape
 from diffnet.likelihood.operands import (
     Estimate,
     Gradient,
@@ -16,6 +16,8 @@ from diffnet.likelihood.operands import (
     sum_places,
 )
 from diffnet.likelihood.stages import Stages
+from seqbatch.kernels import triton_module
+from seqbatch.kernels.verdicts import is_capturing
 from seqbatch.precision import without_autocast
 
 _plans: dict[Any, "Plan"] = {}
@@ -43,17 +45,30 @@ def plan_for(o: Operands, options: Options) -> Plan:
     if (plan := _plans.get(key)) is None:
         if len(_plans) > 1000:
             _plans.clear()
-        plan = _plans[key] = Plan(o, options)
+        plan = Plan(o, options)
+        if not is_capturing(o.x.device):  # where a kernel may only be waiting for its check
+            _plans[key] = plan
     return plan
 
 
 def implementation_for(o: Operands, options: Options) -> Any:
+    """The first use of a Triton variant runs its check."""
     check_operands(o, options)
-    if operators.kernel_name(o.x.device) == "triton":
-        cuda = import_module("diffnet.likelihood.cuda")
-        if cuda.supports(o, options):
-            return cuda.Kernels
-    return Stages
+    cuda = _triton_kernels(o, options)
+    return cuda.Kernels if cuda and cuda.verified(o, options) else Stages
+
+
+def triton_saved_shapes(o: Operands, options: Options) -> list[Shape]:
+    """What the Triton kernels would save, or nothing if they could not be chosen. Nothing runs."""
+    cuda = _triton_kernels(o, options)
+    return cuda.Kernels.saved_shapes(o) if cuda else []
+
+
+def _triton_kernels(o: Operands, options: Options) -> Any:
+    if operators.kernel_name(o.x.device) != "triton":
+        return None
+    cuda = triton_module("diffnet.likelihood.cuda", o.x.device)
+    return cuda if cuda and cuda.supports(o, options) else None
 
 
 def _contiguous(o: Operands) -> Operands:

@@ -1,6 +1,8 @@
 """The Triton kernels of eqs. 8 and 15: interpreted, compiled and counted, and on a GPU if any."""
 
 import copy
+import itertools
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -8,8 +10,9 @@ from support import kernels
 from support.networks import VARIANTS, random_network, seeded, uneven_times
 from torch.testing import assert_close
 
-from benchmarks.launches import record, resources
+from benchmarks.launches import record, resources, unchecked
 from diffnet import Batch, DiffusionNetwork, FixedStart, em_round
+from seqbatch.kernels import KernelWarning, recording_kernels
 
 pytest.importorskip("triton")
 
@@ -96,7 +99,8 @@ def fused(request, on_triton, monkeypatch):
         device = "cuda" if request.param == "cuda" else "cpu"
         return [copy.deepcopy(value).to(device, torch.float32) for value in values]
 
-    return convert
+    with unchecked() if request.param == "interpreted" else nullcontext():
+        yield convert
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -147,6 +151,126 @@ def test_observations_that_drive_a_dispersion_of_low_rank_are_refused(fused):
     net, x = fused(random_network(**CLOCK), torch.randn(1, 2, 3))
     with pytest.raises(ValueError, match="low rank"):
         net(x.requires_grad_())
+
+
+@pytest.fixture
+def first_use(on_triton):
+    """A job's results by the definition, and the job on a CUDA path that nothing has checked."""
+    net, x, arguments, ratio = case(**CASES["everything"])
+    expected = derivatives(net, x, arguments, ratio, mixed_signs)
+    net, x = net.float(), x.float()
+    on_triton()
+    with kernels.no_verdicts():
+        yield expected, lambda: derivatives(net, x, arguments, ratio, mixed_signs)
+
+
+@kernels.interpreted
+def test_interpreted_right_kernels_pass_their_check_and_leave_no_trace(first_use):
+    (expected, job), state = first_use, torch.get_rng_state()
+    with torch.autocast("cpu"), recording_kernels() as ran:
+        assert_near(job(), expected)
+    assert ran == {"triton"}
+    assert torch.get_rng_state().equal(state)
+
+
+@kernels.interpreted
+@pytest.mark.parametrize(
+    ("kernel", "result", "complaint"),
+    [("weights_kernel", "value", "its value"), ("moments_kernel", "shocks", "its gradient")],
+)
+def test_interpreted_wrong_kernels_give_way_even_if_the_first_input_hides_it(
+    kernel, result, complaint, first_use, monkeypatch
+):
+    expected, job = first_use
+    kernels.spoil(monkeypatch, f"diffnet.likelihood.cuda.launches.{kernel}", result)
+    net, x, arguments, _ = case(**CASES["everything"])
+    arguments["lengths"].zero_()  # so that the value and the gradient are zero, spoilt or not
+    with pytest.warns(KernelWarning, match=complaint) as said:
+        net.float()(x.float(), **arguments)
+    assert len([each for each in said if each.category is KernelWarning]) == 1
+    monkeypatch.setattr("diffnet.likelihood.cuda.probe.probe", None)  # the verdict is remembered
+    monkeypatch.setattr("diffnet.likelihood.plans._plans", {})
+    with recording_kernels() as ran:
+        assert_near(job(), expected)
+    assert str(ran) == "torch+triton"  # the noise is still Triton's
+
+
+def test_kernels_that_do_not_compile_give_way_with_one_line(first_use):
+    expected, job = first_use
+    with (
+        kernels.nothing_compiles(),
+        recording_kernels() as ran,
+        pytest.warns(KernelWarning, match="did not compile.*power of 2") as said,
+    ):
+        assert_near(job(), expected)
+    assert [str(each.message).count("\n") for each in said] == [0]
+    assert ran == {"torch"}
+
+
+def test_a_variant_first_met_in_a_capture_waits_for_its_check(first_use, monkeypatch):
+    expected, job = first_use
+    with monkeypatch.context() as capture, kernels.watching_launches() as launches:
+        for module in "seqbatch.kernels.verdicts", "diffnet.likelihood.plans":
+            capture.setattr(f"{module}.is_capturing", lambda _: True)
+        with pytest.warns(KernelWarning, match="before the capture"):
+            assert_near(job(), expected)
+        assert not launches.checked
+        assert not launches.used
+        capture.undo()
+        job()
+    assert len(launches.used) == 5
+
+
+def test_the_plain_path_waits_for_nothing_during_a_capture(monkeypatch):
+    monkeypatch.setenv("DIFFNET_KERNELS", "torch")
+    monkeypatch.setattr("diffnet.likelihood.may_wait", lambda _: False)
+    net, x, arguments, ratio = case(**CASES["everything"])
+    found = record(lambda: derivatives(net, x, arguments, ratio))
+    assert found.launches
+    assert not found.waits
+
+
+def test_sizes_and_path_counts_share_a_few_variants_and_each_is_checked(on_triton):
+    sizes = [(1, 1), (3, 2), (16, 8), (17, 9), (32, 16), (48, 5), (62, 13), (65, 1), (112, 16)]
+    on_triton()
+    with kernels.watching_launches() as launches:
+        for (observed, hidden), paths in itertools.product(sizes, [1, 2, 16, 20, 33, 64, 65, 208]):
+            x = torch.zeros(1 + paths * 3 * observed)[1:].view(paths, 3, observed)  # not aligned
+            derivatives(DiffusionNetwork(observed, hidden), x, {"paths": paths}, False)
+    assert launches.used <= launches.checked
+    assert launches.counts() == {
+        "steps_kernel": 3, "weights_kernel": 6, "moments_kernel": 6, "parameters_kernel": 2,
+        "frames_kernel": 2,
+    }  # fmt: skip
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("name", CASES)
+def test_on_a_card_the_kernels_pass_their_check_and_are_recorded(name):
+    net, x, arguments, ratio = case(**CASES[name])
+    with kernels.no_verdicts(), recording_kernels() as ran:
+        derivatives(net.float().cuda(), x.float().cuda(), arguments, ratio)
+    assert ran == {"triton"}
+
+
+@pytest.mark.cuda
+def test_a_graph_captured_before_any_check_holds_the_plain_path(monkeypatch):
+    net, x = DiffusionNetwork(3, 2).cuda(), torch.randn(4, 6, 3, device="cuda")
+    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with monkeypatch.context() as patch, torch.cuda.stream(side):
+        patch.setenv("DIFFNET_KERNELS", "torch")
+        net(x)  # cuBLAS cannot start up during a capture
+    with (
+        kernels.no_verdicts(),
+        pytest.warns(KernelWarning, match="before the capture"),
+        torch.cuda.graph(graph, stream=side),
+    ):
+        found = net(x)
+    torch.manual_seed(1)
+    graph.replay()
+    torch.manual_seed(1)
+    assert_close(found, net(x), rtol=1e-4, atol=1e-4)
 
 
 def test_triton_passes_in_its_interpreter():

@@ -1,8 +1,8 @@
-"""Where the kernels find things: their fixed sizes, broadcast operands, and the table of steps."""
+"""Where the kernels find things: their sizes, broadcast operands, and the table of steps."""
 
 import hashlib
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import triton
 import triton.language as tl
@@ -12,7 +12,7 @@ from diffnet.kernels.cuda.tiles import load_tile
 
 
 class Sizes(NamedTuple):
-    """What a kernel is compiled for."""
+    """What a kernel is told at each launch, and gathers as `D`."""
 
     hidden: int
     observed: int
@@ -20,14 +20,23 @@ class Sizes(NamedTuple):
     sources: int  # of the hidden nodes' noise
     start_sources: int
     paths: int
+    chunk: int  # paths in a tile that are of one sequence
+    group: int  # sequences in that tile, at most 16
+
+
+class Tiles(NamedTuple):
+    """What a kernel is compiled for."""
+
     width: int  # of a tile of hidden nodes or of sources
+    columns: int  # of it that may be in use: all, or 8
     features: int  # in a tile of observed nodes
     step_rows: int  # steps or frames in a tile
     sum_rows: int  # steps in a tile of `parameters_kernel`
     rows: int  # paths in a tile
-    chunk: int  # of them from one sequence
-    group: int  # sequences in it, at most 16
     warps: int  # that share it
+    # A loop that might repeat makes registers spill, even if it then runs once.
+    wide: bool  # the observed nodes take several tiles
+    chunked: bool  # a sequence's paths do
     lateral: bool
     diagonal: bool
     uniform: bool  # all sequences take the same steps
@@ -47,31 +56,19 @@ TIMING = (
 
 @cache
 class Constants:
-    """`Sizes` and the columns of `TIMING` as one constant argument, `C`.
+    """`Tiles` and the columns of `TIMING` as one constant argument, `C`.
 
     At every launch, Triton would take a tuple apart and compare each global constant.
     """
 
-    def __init__(self, sizes: Sizes) -> None:
+    def __init__(self, tiles: Tiles) -> None:
         columns = {name: column for column, name in enumerate(TIMING)} | {"TIMING": len(TIMING)}
-        self._values = sizes._asdict() | columns
+        self._values = tiles._asdict() | columns
         vars(self).update({name: tl.constexpr(value) for name, value in self._values.items()})
 
     def __repr__(self) -> str:
         """What Triton's cache of compiled kernels knows it by."""
         return hashlib.sha256(repr(self._values).encode()).hexdigest()[:16]
-
-
-# Whole numbers that change from call to call must not each compile a kernel of their own.
-_COUNTS = [
-    f"{operand}_{field}"
-    for operand in ("net", "x", "lengths", "times", "keys")
-    for field in ("repeat", "count", "batch")
-] + ["batch", "steps", "parts", "up_network", "up_sequence", "total"]
-
-
-def kernel(function: object) -> Any:
-    return triton.jit(function, do_not_specialize=_COUNTS)
 
 
 @triton.jit
@@ -81,29 +78,31 @@ def row_of(network: tensor, repeat: tensor, count: tensor) -> tensor:
 
 
 @triton.jit
-def inverse_dispersion(log_dispersion: tensor, net: tensor, o: tensor, C: tl.constexpr) -> tensor:
+def inverse_dispersion(
+    log_dispersion: tensor, net: tensor, o: tensor, D: tl.tuple, C: tl.constexpr
+) -> tensor:
     if C.own_dispersion:
-        log_dispersion += net * C.observed
-    return tl.exp(-tl.load(log_dispersion + o, o < C.observed, 0.0))
+        log_dispersion += net * D.observed
+    return tl.exp(-tl.load(log_dispersion + o, o < D.observed, 0.0))
 
 
 @triton.jit
-def recurrent_of(weight: tensor, C: tl.constexpr) -> tensor:
+def recurrent_of(weight: tensor, D: tl.tuple, C: tl.constexpr) -> tensor:
     h = tl.arange(0, C.width)
-    return load_tile(weight, C.nodes, h, C.hidden, h, C.hidden)
+    return load_tile(weight, D.nodes, h, D.hidden, h, D.hidden)
 
 
 @triton.jit
-def sensing_of(weight: tensor, o: tensor, C: tl.constexpr) -> tensor:
-    return load_tile(weight + C.hidden, C.nodes, tl.arange(0, C.width), C.hidden, o, C.observed)
+def sensing_of(weight: tensor, o: tensor, D: tl.tuple, C: tl.constexpr) -> tensor:
+    return load_tile(weight + D.hidden, D.nodes, tl.arange(0, C.width), D.hidden, o, D.observed)
 
 
 @triton.jit
-def readout_of(weight: tensor, o: tensor, C: tl.constexpr) -> tensor:
+def readout_of(weight: tensor, o: tensor, D: tl.tuple, C: tl.constexpr) -> tensor:
     h = tl.arange(0, C.width)
-    return load_tile(weight + C.hidden * C.nodes, C.nodes, o, C.observed, h, C.hidden)
+    return load_tile(weight + D.hidden * D.nodes, D.nodes, o, D.observed, h, D.hidden)
 
 
 @triton.jit
-def lateral_of(weight: tensor, to: tensor, of: tensor, C: tl.constexpr) -> tensor:
-    return load_tile(weight + C.hidden * (C.nodes + 1), C.nodes, to, C.observed, of, C.observed)
+def lateral_of(weight: tensor, to: tensor, of: tensor, D: tl.tuple) -> tensor:
+    return load_tile(weight + D.hidden * (D.nodes + 1), D.nodes, to, D.observed, of, D.observed)

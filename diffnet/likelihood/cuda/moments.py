@@ -7,7 +7,8 @@ from triton.language import tensor
 from diffnet.kernels.cuda.noise import four_steps
 from diffnet.kernels.cuda.tiles import half_dot, halves, load_in_place, load_rows
 from diffnet.likelihood.cuda import paths
-from diffnet.likelihood.cuda.layout import kernel, row_of
+from diffnet.likelihood.cuda.layout import Sizes, row_of
+from seqbatch.kernels.triton_jit import kernel
 
 
 @kernel
@@ -16,26 +17,28 @@ def moments_kernel(
     dispersion: tensor, keys: tensor, seed: tensor, table: tensor, timing: tensor, weights: tensor,
     batch: tensor, steps: tensor, net_repeat: tensor, net_count: tensor, x_repeat: tensor,
     x_count: tensor, keys_repeat: tensor, keys_count: tensor, keys_batch: tensor, upstream: tensor,
-    up_network: tensor, up_sequence: tensor, activity: tensor, shocks: tensor, starts: tensor,
-    products: tensor, C: tl.constexpr,
+    up_network: tl.int64, up_sequence: tl.int64, activity: tensor, shocks: tensor, starts: tensor,
+    products: tensor, hidden: tensor, observed: tensor, nodes: tensor, sources: tensor,
+    start_sources: tensor, path_count: tensor, chunk_size: tensor, group: tensor, C: tl.constexpr,
 ) -> None:  # fmt: skip
     """With u = upstream, each step gets u · reach² · E[z] and u · push · E[ε].
 
     Each tile gets the sum of their products with z, and each sequence u · E[ε] and
     u · E[ε² − 1] of a learned start.
     """
-    n, first, b, place, real = paths.locate(batch, C)
+    D = Sizes(hidden, observed, nodes, sources, start_sources, path_count, chunk_size, group)
+    n, first, b, place, real = paths.locate(batch, D, C)
     net, base, h = row_of(n, net_repeat, net_count), n.to(tl.int64) * batch, tl.arange(0, C.width)
-    frame = x + (row_of(n, x_repeat, x_count) * batch + b) * (steps + 1) * C.observed
+    frame = x + (row_of(n, x_repeat, x_count) * batch + b) * (steps + 1) * D.observed
     begun = tl.load(timing + (base + b) * steps * C.TIMING + C.PRESENT) > 0
     seed, key = tl.load(seed), paths.keys_of(keys, n, b, keys_repeat, keys_count, keys_batch)
-    matrices = paths.matrices(weight + net * C.nodes * C.nodes, dispersion, C)
+    matrices = paths.matrices(weight + net * D.nodes * D.nodes, dispersion, D, C)
 
     g, pair = tl.arange(0, 16), tl.arange(0, 2 * C.width)[:, None]
-    members = (tl.arange(0, C.rows)[:, None] // C.chunk == g[None, :]).to(tl.float16)
-    sequence, kept = base + first + g, (g < C.group) & (first + g < batch)
+    members = (tl.arange(0, C.rows)[:, None] // D.chunk == g[None, :]).to(tl.float16)
+    sequence, kept = base + first + g, (g < D.group) & (first + g < batch)
     upper, node = pair < C.width, pair % C.width
-    size = tl.where(upper, C.hidden, C.sources)
+    size = tl.where(upper, D.hidden, D.sources)
     means = tl.where(upper, activity, shocks) + sequence[None, :] * steps * size + node
     stored = kept[None, :] & (node < size)
 
@@ -47,12 +50,12 @@ def moments_kernel(
     units = unit * tl.where(upper, top_reach * top_reach, top_push)
 
     total = tl.zeros((2 * C.width, C.width), tl.float32)
-    for chunk in range(0, C.paths, C.chunk):
+    for chunk in range(0, D.paths if C.chunked else 1, C.rows):
         path = chunk + place
-        share = tl.load(weights + (base + b) * C.paths + path, real & (path < C.paths), 0.0)
+        share = tl.load(weights + (base + b) * D.paths + path, real & (path < D.paths), 0.0)
         share = (share * (up / unit))[:, None]
         state, drawn = paths.first_states(
-            mean, log_scale, coupling, spread, net, frame, begun, seed, key, path, C
+            mean, log_scale, coupling, spread, net, frame, begun, seed, key, path, D, C
         )
         if log_scale is not None:
             both = _stacked(share * drawn, share * (drawn * drawn - 1), C)
@@ -60,7 +63,7 @@ def moments_kernel(
             _add(pointers, unit * _sum(both, members), kept[None, :], chunk, C)
         row = (table + (base + b) * steps * 2 * C.width)[:, None] + h[None, :]
         step = paths.timing_of(timing, base, base + b, steps, C)
-        column = paths.noise_columns(path, C)
+        column = paths.noise_columns(path, D, C)
         for quarter in range(tl.cdiv(steps, 4)):
             noise = four_steps(seed, key[:, None], quarter, column)
             for k in tl.static_range(4):
@@ -72,7 +75,7 @@ def moments_kernel(
                 push = load_in_place(now + C.PUSH) * (1 / top_push)
                 z = paths.activities(state, live, C)
                 parts = halves(z)
-                pushed = tl.where(h[None, :] < C.sources, share * push * noise[k], 0.0)
+                pushed = tl.where(h[None, :] < C.columns, share * push * noise[k], 0.0)
                 both = _stacked(share * (reach * reach) * z, pushed, C)
                 # Sum over time outside the product: tensor cores truncate as they accumulate.
                 total += half_dot(both, parts)
@@ -108,6 +111,6 @@ def _sum(parts: tl.tuple, members: tensor) -> tensor:
 
 @triton.jit
 def _add(pointers: tensor, values: tensor, mask: tensor, chunk: tensor, C: tl.constexpr) -> None:
-    if C.paths > C.chunk:
+    if C.chunked:
         values += tl.load(pointers, mask & (chunk > 0), 0.0)
     tl.store(pointers, values, mask)

@@ -22,16 +22,16 @@ from diffnet.likelihood.cuda import layout
 
 
 @triton.jit
-def locate(batch: tensor, C: tl.constexpr) -> tuple:
+def locate(batch: tensor, D: tl.tuple, C: tl.constexpr) -> tuple:
     """The program's network, its first sequence, and each row's sequence and place in its chunk.
 
     Spare rows repeat the batch's last sequence, so that they read nothing outside it.
     """
-    tiles, r = tl.cdiv(batch, C.group), tl.arange(0, C.rows)
-    first = tl.program_id(0) % tiles * C.group
-    real = (r < C.group * C.chunk) & (first + r // C.chunk < batch)
-    b = tl.minimum(first + r // C.chunk, batch - 1)
-    return tl.program_id(0) // tiles, first, b, r % C.chunk, real
+    tiles, r = tl.cdiv(batch, D.group), tl.arange(0, C.rows)
+    first = tl.program_id(0) % tiles * D.group
+    real = (r < D.group * D.chunk) & (first + r // D.chunk < batch)
+    b = tl.minimum(first + r // D.chunk, batch - 1)
+    return tl.program_id(0) // tiles, first, b, r % D.chunk, real
 
 
 @triton.jit
@@ -45,48 +45,48 @@ def keys_of(
 
 
 @triton.jit
-def matrices(weight: tensor, dispersion: tensor, C: tl.constexpr) -> tuple:
+def matrices(weight: tensor, dispersion: tensor, D: tl.tuple, C: tl.constexpr) -> tuple:
     """The recurrent weights and the dispersion, as `advance` takes them."""
     h = tl.arange(0, C.width)
-    recurrent = scaled_halves(tl.trans(layout.recurrent_of(weight, C)))
+    recurrent = scaled_halves(tl.trans(layout.recurrent_of(weight, D, C)))
     if C.diagonal:
-        return recurrent, tl.load(dispersion + h * (C.hidden + 1), h < C.hidden, 0.0)[None, :]
+        return recurrent, tl.load(dispersion + h * (D.hidden + 1), h < D.hidden, 0.0)[None, :]
     else:
-        matrix = load_tile(dispersion, C.sources, h, C.hidden, h, C.sources)
+        matrix = load_tile(dispersion, D.sources, h, D.hidden, h, D.sources)
         return recurrent, scaled_halves(tl.trans(matrix))
 
 
 @triton.jit
 def first_states(
     mean: tensor, log_scale: tensor, coupling: tensor, spread: tensor, net: tensor, frame: tensor,
-    begun: tensor, seed: tensor, key: tensor, path: tensor, C: tl.constexpr,
+    begun: tensor, seed: tensor, key: tensor, path: tensor, D: tl.tuple, C: tl.constexpr,
 ) -> tuple:  # fmt: skip
     """As `start.states`, and the noise that made them."""
     h, state = tl.arange(0, C.width), tl.zeros((C.rows, C.width), tl.float32)
     noise = state
-    if C.start_sources > 0:
-        column = path[:, None] * C.start_sources + h[None, :]
+    if D.start_sources > 0:
+        column = path[:, None] * D.start_sources + h[None, :]
         noise = four_steps(seed, key[:, None], -1, column)[3]  # the step `START`
-        sliced = _stratified(tl.sum(tl.where(h[None, :] == 0, noise, 0.0), 1), path, C.paths)
+        sliced = _stratified(tl.sum(tl.where(h[None, :] == 0, noise, 0.0), 1), path, D.paths)
         noise = tl.where(h[None, :] == 0, sliced[:, None], noise)
     if log_scale is not None:
-        mean += net * C.hidden
-        state = noise * tl.exp(tl.load(log_scale + net * C.hidden + h, h < C.hidden, 0.0))[None, :]
-    elif C.start_sources > 0:
+        mean += net * D.hidden
+        state = noise * tl.exp(tl.load(log_scale + net * D.hidden + h, h < D.hidden, 0.0))[None, :]
+    else:
         state = dot(
-            noise, tl.trans(load_tile(spread, C.start_sources, h, C.hidden, h, C.start_sources))
+            noise, tl.trans(load_tile(spread, D.start_sources, h, D.hidden, h, D.start_sources))
         )
     if coupling is not None:
-        coupling += net * C.hidden * C.observed
-        for first in range(0, C.observed, 16):
+        coupling += net * D.hidden * D.observed
+        for first in range(0, D.observed, 16):
             o = first + tl.arange(0, 16)
-            matrix = load_tile(coupling, C.observed, h, C.hidden, o, C.observed)
-            state += dot(load_rows(frame, begun, o, C.observed), tl.trans(matrix))
-    return state + tl.load(mean + h, h < C.hidden, 0.0)[None, :], noise
+            matrix = load_tile(coupling, D.observed, h, D.hidden, o, D.observed)
+            state += dot(load_rows(frame, begun, o, D.observed), tl.trans(matrix))
+    return state + tl.load(mean + h, h < D.hidden, 0.0)[None, :], noise
 
 
 @triton.jit
-def _stratified(noise: tensor, path: tensor, paths: tl.constexpr) -> tensor:
+def _stratified(noise: tensor, path: tensor, paths: tensor) -> tensor:
     """`Noise.of_start`. Newton's method inverts Φ, from Pólya's approximation."""
     quantile = (tl.minimum(path, paths - 1) + _normal_cdf(noise)) / paths
     quantile = tl.minimum(tl.maximum(quantile, 1e-7), 1 - 1e-7)
@@ -114,16 +114,17 @@ def timing_of(
 
 
 @triton.jit
-def noise_columns(path: tensor, C: tl.constexpr) -> tensor:
+def noise_columns(path: tensor, D: tl.tuple, C: tl.constexpr) -> tensor:
     """Adding a product of zeros makes each thread draw just the noise that it will use."""
     zero = tl.dot(tl.zeros((C.rows, 16), tl.float16), tl.zeros((16, C.width), tl.float16))
-    return zero.to(tl.int32) + path[:, None] * C.sources + tl.arange(0, C.width)[None, :]
+    return zero.to(tl.int32) + path[:, None] * D.sources + tl.arange(0, C.width)[None, :]
 
 
 @triton.jit
 def activities(state: tensor, live: tensor, C: tl.constexpr) -> tensor:
-    # The mask lets the compiler drop all work on the spare columns.
-    return tl.where(live & (tl.arange(0, C.width)[None, :] < C.hidden), sigmoid(state), 0.0)
+    # The mask lets the compiler drop all work on the columns past it. Any spare ones before it
+    # meet only weights of zero.
+    return tl.where(live & (tl.arange(0, C.width)[None, :] < C.columns), sigmoid(state), 0.0)
 
 
 @triton.jit
@@ -144,9 +145,9 @@ def advance(
 
 @triton.jit
 def standardised(
-    frames: tensor, mean: tensor, log_scale: tensor, net: tensor, o: tensor, C: tl.constexpr
+    frames: tensor, mean: tensor, log_scale: tensor, net: tensor, o: tensor, D: tl.tuple
 ) -> tuple:
     """First frames in the units of their learned Gaussian, and the log of those units."""
-    at, inside = net * C.observed + o[None, :], o[None, :] < C.observed
+    at, inside = net * D.observed + o[None, :], o[None, :] < D.observed
     log_spread = tl.load(log_scale + at, inside, 0.0)
     return (frames - tl.load(mean + at, inside, 0.0)) * tl.exp(-log_spread), log_spread

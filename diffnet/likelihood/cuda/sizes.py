@@ -7,7 +7,7 @@ import torch
 
 from diffnet.kernels.arguments import Shape
 from diffnet.kernels.cuda.tiles import tile_size
-from diffnet.likelihood.cuda.layout import Sizes
+from diffnet.likelihood.cuda.layout import Sizes, Tiles
 from diffnet.likelihood.operands import Operands, Options, shape_of
 
 _FEW_SEQUENCES = 512
@@ -30,13 +30,8 @@ def supports(o: Operands, options: Options) -> bool:
     )
 
 
-def sizes_of(o: Operands, options: Options) -> Sizes:
+def sizes_of(o: Operands, options: Options, tiles: Tiles) -> Sizes:
     (hidden, sources), observed, paths = o.hidden_dispersion.shape, o.x.shape[-1], options.paths
-    width = width_of(o)
-    small = width > 32 or not _has_tensor_cores(o.x.device)  # or registers would spill
-    # Three sequences of 20 paths fill 64 rows, but few sequences need more, smaller programs.
-    few = math.prod(shape_of(o)) < _FEW_SEQUENCES and paths <= 32
-    rows = 32 if small or few else 64
     return Sizes(
         hidden=hidden,
         observed=observed,
@@ -44,14 +39,29 @@ def sizes_of(o: Operands, options: Options) -> Sizes:
         sources=sources,
         start_sources=_start_sources(o),
         paths=paths,
+        chunk=min(paths, tiles.rows),
+        group=min(max(tiles.rows // paths, 1), 16),
+    )
+
+
+def tiles_of(o: Operands, options: Options) -> Tiles:
+    """There are few choices, because each new one takes long to compile."""
+    width, observed = width_of(o), o.x.shape[-1]
+    small = width > 32 or not _has_tensor_cores(o.x.device)  # or registers would spill
+    # Three sequences of 20 paths fill 64 rows, but few sequences need more, smaller programs.
+    few = math.prod(shape_of(o)) < _FEW_SEQUENCES and options.paths <= 32
+    rows = 32 if small or few else 64
+    features = 64 if 32 < observed <= 64 and not small else 32  # a loop over 64 would spill too
+    return Tiles(
         width=width,
-        features=min(tile_size(observed), 32 if small else 64),
+        columns=8 if _columns(o) <= 8 else width,
+        features=features,
         step_rows=64,
         sum_rows=16 if small else 32,
         rows=rows,
-        chunk=min(paths, rows),
-        group=min(max(rows // paths, 1), 16),
         warps=8 if small else 4 if rows * width > 1024 else 2,
+        wide=observed > features,
+        chunked=options.paths > rows,
         lateral=options.lateral,
         diagonal=options.diagonal,
         uniform=o.lengths is None and o.times is None,
@@ -91,4 +101,8 @@ def _start_sources(o: Operands) -> int:
 
 
 def width_of(o: Operands) -> int:
-    return tile_size(int(max(*o.hidden_dispersion.shape, _start_sources(o))))
+    return tile_size(_columns(o))
+
+
+def _columns(o: Operands) -> int:
+    return int(max(*o.hidden_dispersion.shape, _start_sources(o)))

@@ -15,7 +15,8 @@ from diffnet.kernels.cuda.tiles import (
     store_rows,
 )
 from diffnet.likelihood.cuda import layout, paths
-from diffnet.likelihood.cuda.layout import kernel, row_of
+from diffnet.likelihood.cuda.layout import Sizes, row_of
+from seqbatch.kernels.triton_jit import kernel
 
 
 @kernel
@@ -25,26 +26,28 @@ def weights_kernel(
     batch: tensor, steps: tensor, net_repeat: tensor, net_count: tensor, x_repeat: tensor,
     x_count: tensor, keys_repeat: tensor, keys_count: tensor, keys_batch: tensor,
     log_dispersion: tensor, observed_mean: tensor, observed_log_scale: tensor, scores: tensor,
-    value: tensor, C: tl.constexpr,
+    value: tensor, hidden: tensor, observed: tensor, nodes: tensor, sources: tensor,
+    start_sources: tensor, path_count: tensor, chunk_size: tensor, group: tensor, C: tl.constexpr,
 ) -> None:  # fmt: skip
-    n, first, b, place, real = paths.locate(batch, C)
+    D = Sizes(hidden, observed, nodes, sources, start_sources, path_count, chunk_size, group)
+    n, first, b, place, real = paths.locate(batch, D, C)
     net, base, h = row_of(n, net_repeat, net_count), n.to(tl.int64) * batch, tl.arange(0, C.width)
-    weight += net * C.nodes * C.nodes
-    x += row_of(n, x_repeat, x_count) * batch * (steps + 1) * C.observed
-    frame = x + b.to(tl.int64) * (steps + 1) * C.observed
+    weight += net * D.nodes * D.nodes
+    x += row_of(n, x_repeat, x_count) * batch * (steps + 1) * D.observed
+    frame = x + b.to(tl.int64) * (steps + 1) * D.observed
     begun = tl.load(timing + (base + b) * steps * C.TIMING + C.PRESENT) > 0
     seed, key = tl.load(seed), paths.keys_of(keys, n, b, keys_repeat, keys_count, keys_batch)
-    matrices = paths.matrices(weight, dispersion, C)
-    curvature, curvature_scale = scaled_halves(_curvature(weight, log_dispersion, net, C))
+    matrices = paths.matrices(weight, dispersion, D, C)
+    curvature, curvature_scale = scaled_halves(_curvature(weight, log_dispersion, net, D, C))
 
-    for chunk in range(0, C.paths, C.chunk):
+    for chunk in range(0, D.paths if C.chunked else 1, C.rows):
         path, score = chunk + place, tl.zeros((C.rows,), tl.float64)
         state, _ = paths.first_states(
-            mean, log_scale, coupling, spread, net, frame, begun, seed, key, path, C
+            mean, log_scale, coupling, spread, net, frame, begun, seed, key, path, D, C
         )
         row = (table + (base + b) * steps * 2 * C.width)[:, None] + h[None, :]
         step = paths.timing_of(timing, base, base + b, steps, C)
-        column = paths.noise_columns(path, C)
+        column = paths.noise_columns(path, D, C)
         for quarter in range(tl.cdiv(steps, 4)):
             noise = four_steps(seed, key[:, None], quarter, column)
             terms = tl.zeros((C.rows, C.width), tl.float32)
@@ -58,56 +61,58 @@ def weights_kernel(
                 terms += z * (load_in_place(own + C.width) - penalty)
                 state = paths.advance(state, parts, noise[k], load_in_place(own), now, matrices, C)
             score += tl.sum(terms, 1).to(tl.float64)
-        tl.store(scores + (base + b) * C.paths + path, score, real & (path < C.paths))
+        tl.store(scores + (base + b) * D.paths + path, score, real & (path < D.paths))
 
     tl.debug_barrier()  # other threads read the scores than wrote them
     g, found = tl.arange(0, 16), tl.zeros((16, 32), tl.float32)  # now a row is a sequence
-    sequence, kept = base + first + g, (g < C.group) & (first + g < batch)
+    sequence, kept = base + first + g, (g < D.group) & (first + g < batch)
     timing += sequence * steps * C.TIMING
     for start in range(0, steps, 32):
         at = (start + tl.arange(0, 32)).to(tl.int64) * C.TIMING
         found += load_rows(timing + C.COMMON, kept, at, steps.to(tl.int64) * C.TIMING)
     if observed_mean is not None:
         scored = tl.load(timing + C.PRESENT, kept, 0.0) > 0
-        x += (first + g).to(tl.int64) * (steps + 1) * C.observed
-        for start in range(0, C.observed, 32):
+        x += (first + g).to(tl.int64) * (steps + 1) * D.observed
+        for start in range(0, D.observed, 32):
             o = start + tl.arange(0, 32)
-            frames = load_rows(x, scored, o, C.observed)
-            error, log_sd = paths.standardised(frames, observed_mean, observed_log_scale, net, o, C)
+            frames = load_rows(x, scored, o, D.observed)
+            error, log_sd = paths.standardised(frames, observed_mean, observed_log_scale, net, o, D)
             log_density = -error * error / 2 - log_sd - 0.9189385332046727
-            found += tl.where(scored[:, None] & (o < C.observed)[None, :], log_density, 0.0)
-    log_mean = _normalise(scores + sequence * C.paths, weights + sequence * C.paths, kept, C)
+            found += tl.where(scored[:, None] & (o < D.observed)[None, :], log_density, 0.0)
+    log_mean = _normalise(scores + sequence * D.paths, weights + sequence * D.paths, kept, D)
     result = (tl.sum(found, 1) + log_mean).to(tl.float32)
     tl.store(value + sequence, tl.where(tl.abs(result) < float("inf"), result, float("nan")), kept)
 
 
 @triton.jit
-def _curvature(weight: tensor, log_dispersion: tensor, net: tensor, C: tl.constexpr) -> tensor:
+def _curvature(
+    weight: tensor, log_dispersion: tensor, net: tensor, D: tl.tuple, C: tl.constexpr
+) -> tensor:
     curvature = tl.zeros((C.width, C.width), tl.float32)
-    for first in range(0, C.observed, C.features):
+    for first in range(0, D.observed, C.features):
         o = first + tl.arange(0, C.features)
-        scale = layout.inverse_dispersion(log_dispersion, net, o, C)
-        readout = layout.readout_of(weight, o, C) * scale[:, None]
+        scale = layout.inverse_dispersion(log_dispersion, net, o, D, C)
+        readout = layout.readout_of(weight, o, D, C) * scale[:, None]
         curvature += dot(tl.trans(readout), readout)
     return curvature
 
 
 @triton.jit
-def _normalise(scores: tensor, weights: tensor, kept: tensor, C: tl.constexpr) -> tensor:
+def _normalise(scores: tensor, weights: tensor, kept: tensor, D: tl.tuple) -> tensor:
     """Store each sequence's softmax of its scores, and return the log of their mean exponential."""
     peak, total = tl.full((16,), float("-inf"), tl.float64), tl.zeros((16,), tl.float32)
-    for first in range(0, C.paths, 32):
-        peak = tl.maximum(peak, tl.max(_scores(scores, kept, first, C), 1))
-    for first in range(0, C.paths, 32):
-        total += tl.sum(tl.exp((_scores(scores, kept, first, C) - peak[:, None]).to(tl.float32)), 1)
-    for first in range(0, C.paths, 32):
-        mass = tl.exp((_scores(scores, kept, first, C) - peak[:, None]).to(tl.float32))
-        store_rows(weights, kept, first + tl.arange(0, 32), C.paths, mass / total[:, None])
-    return peak + tl.log(total / C.paths)
+    for first in range(0, D.paths, 32):
+        peak = tl.maximum(peak, tl.max(_scores(scores, kept, first, D), 1))
+    for first in range(0, D.paths, 32):
+        total += tl.sum(tl.exp((_scores(scores, kept, first, D) - peak[:, None]).to(tl.float32)), 1)
+    for first in range(0, D.paths, 32):
+        mass = tl.exp((_scores(scores, kept, first, D) - peak[:, None]).to(tl.float32))
+        store_rows(weights, kept, first + tl.arange(0, 32), D.paths, mass / total[:, None])
+    return peak + tl.log(total / D.paths)
 
 
 @triton.jit
-def _scores(scores: tensor, kept: tensor, first: tensor, C: tl.constexpr) -> tensor:
+def _scores(scores: tensor, kept: tensor, first: tensor, D: tl.tuple) -> tensor:
     path = first + tl.arange(0, 32)
-    found = load_rows(scores, kept, path, C.paths)
-    return tl.where((path < C.paths)[None, :], found, float("-inf"))
+    found = load_rows(scores, kept, path, D.paths)
+    return tl.where((path < D.paths)[None, :], found, float("-inf"))
