@@ -5,23 +5,20 @@ error here: a sequence scores NaN if its length is out of range, or if its emiss
 hold NaN or +∞.
 """
 
-import math
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from hmm.kernels.chains import last_frames
-from hmm.kernels.operands import Operands, split_counts
-from seqbatch.kernels import kernel_name
+from hmm.kernels import plain
+from hmm.kernels.operands import Operands, run_on_chains, split_counts
+from seqbatch.kernels import kernel_name, note_kernel, triton_module
 from seqbatch.kernels.autograd import register_gradient
 
 _CHAINS = "Tensor initial, Tensor transition, Tensor? final, Tensor emission, Tensor? lengths"
-_MODULES = {"numba": "cpu", "triton": "cuda.large", "torch": "plain"}
 
 # `torch.library.custom_op` would load the whole compiler stack at import.
 _library = torch.library.Library("hmm", "DEF")
@@ -49,29 +46,24 @@ def _define(name: str, *results: Callable[[Tensor], Tensor], extra: str | None =
 
 def _compute(name: str, operands: Operands, *rest: Tensor) -> tuple[Tensor, ...]:
     emission = operands.emission
-    kernel = kernel_name(emission.device) if emission.numel() else "torch"
-    if kernel == "triton" and (small := _module("cuda.small")).fits(emission):
-        return getattr(small, name)(operands, *rest)
-
-    chains, valid = operands.as_chains()
-    rest = tuple(tensor.detach().contiguous() for tensor in rest)
-    if name == "smooth":
-        rest = (emission.new_ones(emission.shape[:2]),)
-    function = getattr(_module(_MODULES[kernel]), "smooth" if name == "gradient" else name)
-    with np.errstate(invalid="ignore", over="ignore"):  # in the layout of a model that is not valid
-        scores, *others = function(chains, *rest)
-    if name == "gradient":
-        posteriors, steps = others
-        first, last = posteriors[:, :, :1].sum((1, 2)), last_frames(posteriors, chains.lengths)
-        return posteriors, torch.cat([first.flatten(), steps.flatten(), last.sum(1).flatten()])
-    scores = scores.nan_to_num(math.nan, posinf=math.nan, neginf=-math.inf)
-    return scores if valid is None else scores.where(valid, math.nan), *others
+    if not emission.numel():
+        return run_on_chains(plain, name, operands, *rest)
+    kernel = kernel_name(emission.device)
+    if kernel == "triton":
+        cuda = triton_module("hmm.kernels.cuda.variants", emission.device)
+        variant = cuda and cuda.verified_variant(name, operands, *rest)
+        if variant:
+            note_kernel(kernel)
+            return variant.run(operands, *rest)
+        kernel = "torch"
+    note_kernel(kernel)
+    return run_on_chains(_numba_kernels() if kernel == "numba" else plain, name, operands, *rest)
 
 
 @cache
-def _module(name: str) -> Any:
-    """Imported on first use: Numba and Triton are slow to load, and Triton may be absent."""
-    return import_module(f"hmm.kernels.{name}")
+def _numba_kernels() -> Any:
+    """Imported on first use, because Numba is slow to load."""
+    return import_module("hmm.kernels.cpu")
 
 
 def _scores(emission: Tensor) -> Tensor:

@@ -1,12 +1,13 @@
 """What the operators are given, and the checks that keep every kernel inside its tensors."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from hmm.kernels.chains import Chains
+from hmm.kernels.chains import Chains, last_frames
 from seqbatch.checks import may_wait
 
 
@@ -68,6 +69,25 @@ class Operands(NamedTuple):
 
 _FLOATS = torch.float32, torch.float64
 LENGTH_DTYPES = torch.int64, torch.int32
+
+
+def run_on_chains(
+    kernels: Any, name: str, operands: Operands, *rest: Tensor, **options: Any
+) -> tuple[Tensor, ...]:
+    """The operator `name`, by a module of `kernels` that take valid `Chains`, as `plain` does."""
+    chains, valid = operands.as_chains()
+    rest = tuple(tensor.detach().contiguous() for tensor in rest)
+    if name == "smooth":
+        rest = (chains.emission.new_ones(chains.emission.shape[:2]),)
+    function = getattr(kernels, "smooth" if name == "gradient" else name)
+    with np.errstate(invalid="ignore", over="ignore"):  # in the layout of a model that is not valid
+        scores, *others = function(chains, *rest, **options)
+    if name == "gradient":
+        posteriors, steps = others
+        first, last = posteriors[:, :, :1].sum((1, 2)), last_frames(posteriors, chains.lengths)
+        return posteriors, torch.cat([first.flatten(), steps.flatten(), last.sum(1).flatten()])
+    scores = scores.nan_to_num(math.nan, posinf=math.nan, neginf=-math.inf)
+    return scores if valid is None else scores.where(valid, math.nan), *others
 
 
 def split_counts(counts: Tensor, models: int, states: int) -> tuple[Tensor, Tensor, Tensor]:

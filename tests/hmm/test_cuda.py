@@ -1,14 +1,22 @@
 """The CUDA path with no GPU: in Triton's interpreter, with its launches counted, and compiled."""
 
 import copy
+import itertools
 
 import pytest
 import torch
 from support import kernels
-from support.chains import OPERATORS, assert_is_the_plain_loop, assert_spoils_one, random_chains
+from support.chains import (
+    OPERATORS,
+    assert_is_the_plain_loop,
+    assert_spoils_one,
+    extras,
+    random_chains,
+)
 from torch.testing import assert_close
 
-from benchmarks.launches import record, resources
+import hmm.kernels
+from benchmarks.launches import record, resources, unchecked
 from benchmarks.measure import peak_tensor_bytes
 from hmm import (
     HMM,
@@ -21,6 +29,7 @@ from hmm import (
 )
 from hmm.observations import as_observations
 from hmm.training.baum_welch import BaumWelch
+from seqbatch.kernels import KernelWarning, recording_kernels
 
 small = pytest.importorskip("hmm.kernels.cuda.small")
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -35,7 +44,17 @@ def use_triton(patch):
 
 @pytest.fixture
 def triton(monkeypatch):
+    """The kernels themselves, which a failed check would hide behind the plain loop."""
     use_triton(monkeypatch)
+    with unchecked():
+        yield
+
+
+@pytest.fixture
+def first_use(monkeypatch):
+    use_triton(monkeypatch)
+    with kernels.no_verdicts():
+        yield
 
 
 def test_triton_passes_in_its_interpreter():
@@ -123,6 +142,132 @@ def test_interpreted_baum_welch_starts_a_mixture_in_float32(monkeypatch):
     expected = copy.deepcopy(model).fit(x, iterations=1)
     use_triton(monkeypatch)
     assert_close(model.fit(x, iterations=1).state_dict(), expected.state_dict(), rtol=0, atol=1e-3)
+
+
+@kernels.interpreted
+@pytest.mark.parametrize(
+    ("states", "frames", "operators"),
+    [(3, 3, OPERATORS), (2, 5, ["best_path"]), (130, 2, ["best_path"])],
+)
+def test_interpreted_right_kernels_pass_their_check(
+    states, frames, operators, first_use, monkeypatch
+):
+    monkeypatch.setattr(small, "LONG", 4)
+    c = random_chains(states, "dense", [frames], SINGLE, models=1)
+    with recording_kernels() as ran:
+        for name in operators:
+            getattr(hmm.kernels, name)(*c, *extras(name, c))
+    assert ran == {"triton"}
+
+
+@kernels.interpreted
+@pytest.mark.parametrize(
+    ("states", "kernel", "result", "operator"),
+    [
+        (3, "small.sweep", "scores", "score"),
+        (3, "small.sweep", "counts", "smooth"),
+        (3, "small.sweep", "paths", "best_path"),
+        (3, "small.sweep", "paths", "draw_path"),
+        (130, "large_kernels.sweep_sparse", "values", "score"),
+    ],
+)
+def test_interpreted_wrong_kernels_give_way(
+    states, kernel, result, operator, first_use, monkeypatch
+):
+    change = {"change": lambda paths: paths.clamp_(max=1)} if result == "paths" else {}
+    kernels.spoil(monkeypatch, f"hmm.kernels.cuda.{kernel}", result, **change)
+    c = random_chains(states, "left_right", [4, 3], SINGLE)
+    with pytest.warns(KernelWarning, match="HMM recursions"), recording_kernels() as ran:
+        assert_is_the_plain_loop(c, [operator])
+    assert ran == {"torch"}
+
+
+@kernels.interpreted
+def test_interpreted_a_kernel_that_is_wrong_only_in_gradient_gives_way_there(
+    first_use, monkeypatch
+):
+    given = zeros(2, 3, 4)
+    kernels.spoil(monkeypatch, "hmm.kernels.cuda.small.sweep", "posteriors")
+    with pytest.warns(KernelWarning, match="its gradient"), recording_kernels() as ran:
+        hmm.log_likelihood(*given).sum().backward()
+    assert_close(given[2].grad, torch.full((2, 3, 4), 0.25))
+    assert str(ran) == "torch+triton"
+
+
+@kernels.interpreted
+def test_interpreted_a_wrong_m_step_gives_way(monkeypatch):
+    x, model = torch.randn(3, 4, 2), HMM(GaussianMixture(2, 2, 2), left_right(2))
+    expected = copy.deepcopy(model).fit(x, iterations=3, warm_start=True)
+    monkeypatch.setattr("hmm.training.maximisation.kernel_name", lambda _: "triton")
+    kernels.spoil(monkeypatch, "hmm.training.fused_maximisation.m_step", "coefficients")
+    state = torch.get_rng_state()
+    with kernels.no_verdicts(), pytest.warns(KernelWarning, match="M step.*its density"):
+        model.fit(x, iterations=3, warm_start=True)
+    assert_close(model.state_dict(), expected.state_dict())
+    assert_close(model.history, expected.history)
+    assert torch.get_rng_state().equal(state)
+
+
+def test_kernels_that_do_not_compile_give_way_with_one_warning(monkeypatch):
+    x, model = torch.randn(3, 4, 2), HMM(GaussianMixture(2, 2), left_right(2))
+    expected = copy.deepcopy(model).fit(x, iterations=2)
+    use_triton(monkeypatch)
+    with (
+        kernels.no_verdicts(),
+        kernels.nothing_compiles(),
+        recording_kernels() as ran,
+        pytest.warns(KernelWarning, match="did not compile") as said,
+    ):
+        model.fit(x, iterations=2)
+    assert_close(model.state_dict(), expected.state_dict())
+    assert (len(said), ran) == (1, {"torch"})
+
+
+def test_sizes_share_a_few_variants_and_each_is_checked(first_use):
+    sizes = itertools.product([5, 7, 8, 17, 31, 129, 144, 200], [1, 2, 16], ["dense", "left_right"])
+    with kernels.watching_launches() as launches:
+        for states, batch, topology in [*sizes, (7, 600, "dense"), (8, 600, "dense")]:
+            c = random_chains(states, topology, [600] if batch == 600 else [3] * batch, SINGLE)
+            if batch == 2:
+                emission = torch.zeros(c.emission.numel() + 1)[1:].view_as(c.emission)
+                c = c._replace(emission=emission)  # not aligned
+            for name in "gradient", "best_path":
+                getattr(hmm.kernels, name)(*c, *extras(name, c))
+    assert launches.used <= launches.checked
+    assert launches.counts() == {
+        "sweep": 14, "scan": 4, "sweep_sparse": 3, "step_dense": 5, "count_transitions": 1,
+        "trace_paths": 1,
+    }  # fmt: skip
+
+
+def test_small_models_share_one_variant_of_the_m_step(monkeypatch):
+    monkeypatch.setattr("hmm.training.maximisation.kernel_name", lambda _: "triton")
+    with kernels.watching_launches() as launches:
+        for states, features, components in (1, 1, 1), (3, 16, 2), (16, 13, 1), (9, 32, 4):
+            model = HMM(GaussianMixture(states, features, components))
+            model.fit(torch.randn(2, 5, features), iterations=1, warm_start=True)
+    assert launches.used <= launches.checked
+    assert launches.counts() == {"m_step": 1}
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("dtype", [SINGLE, DOUBLE])
+@pytest.mark.parametrize(("states", "frames"), [(5, 9), (8, 600), (128, 9), (200, 9)])
+def test_on_a_card_the_kernels_pass_their_check_and_are_recorded(states, frames, dtype):
+    c = random_chains(states, "dense", [frames], dtype, device="cuda")
+    with kernels.no_verdicts(), recording_kernels() as ran:
+        for name in OPERATORS:
+            getattr(hmm.kernels, name)(*c, *extras(name, c))
+    assert ran == {"triton"}
+
+
+@pytest.mark.cuda
+def test_a_backward_pass_on_a_card_is_in_its_callers_record(monkeypatch):
+    scores = hmm.log_likelihood(*(tensor.cuda() for tensor in zeros(2, 3, 4)))
+    monkeypatch.setenv("DIFFNET_KERNELS", "torch")
+    with recording_kernels() as ran:
+        scores.sum().backward()
+    assert ran == {"torch"}
 
 
 def zeros(batch, frames, states, dtype=SINGLE):

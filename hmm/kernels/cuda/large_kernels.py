@@ -9,13 +9,14 @@ import triton.language as tl
 
 from hmm.kernels.cuda.passes import SAFE, trace_back
 from hmm.kernels.cuda.semiring import NOTHING, accumulate
+from seqbatch.kernels.triton_jit import kernel
 
 _DEPTH = tl.constexpr(64)  # source states in one matrix product
 _ROWS = tl.constexpr(16)  # frames in one
 _SAFE_LOG = tl.constexpr(40.0)  # no factor below exp of this makes up for another's underflow
 
 
-@triton.jit(do_not_specialize=["batch", "frames"])
+@kernel
 def sweep_sparse(
     values, lengths, sources, weights, batch, frames, S, K,
     BLOCK_S: tl.constexpr, BLOCK_K: tl.constexpr, BACKWARD: tl.constexpr, BEST: tl.constexpr,
@@ -42,9 +43,9 @@ def sweep_sparse(
         tl.debug_barrier()  # the next step reads what other threads wrote
 
 
-@triton.jit(do_not_specialize=["batch", "frames", "step"])
+@kernel
 def step_dense(
-    values, lengths, matrix, peaks, target_stride, source_stride, batch, frames, step, S,
+    values, lengths, matrix, peaks, batch, frames, step, S,
     B: tl.constexpr, TILE: tl.constexpr, PRODUCTS: tl.constexpr,
     BACKWARD: tl.constexpr, BEST: tl.constexpr,
 ):  # fmt: skip
@@ -58,7 +59,8 @@ def step_dense(
     length = tl.load(lengths + model * batch + b, b < batch, 0)
     own = values + ((model * batch + b) * frames + (length - 1 - step if BACKWARD else step)) * S
     before, live = own + S if BACKWARD else own - S, step < length
-    matrix += model * S * S + j.to(tl.int64) * target_stride
+    source_stride = 1 if BACKWARD else S
+    matrix += model * S * S + j.to(tl.int64) * (S if BACKWARD else 1)
 
     exact, result = True, tl.full((B, TILE), NOTHING, tl.float64)
     summed = tl.zeros((B, TILE), peaks.dtype.element_ty)
@@ -93,7 +95,7 @@ def _factors(before, live, matrix, real, stride, first, S, COUNT: tl.constexpr):
     return x, tl.load(matrix + i[:, None].to(tl.int64) * stride, (i < S)[:, None] & real, NOTHING)
 
 
-@triton.jit(do_not_specialize=["batch", "frames", "start", "steps"])
+@kernel
 def count_transitions(
     alpha,
     beta,  # (M, B, steps + 1, S), from frame `start` on, less each frame's log normaliser
@@ -140,7 +142,7 @@ def count_transitions(
     tl.store(counts, tl.load(counts, inside) + flows, inside)
 
 
-@triton.jit(do_not_specialize=["batch", "frames"])
+@kernel
 def trace_paths(alpha, lengths, transition, uniform, paths, batch, frames, S, SP: tl.constexpr):
     """One sequence a program. `lengths` are 0 where there is no legal path."""
     model, n = tl.program_id(0) // batch, tl.program_id(0).to(tl.int64) + tl.arange(0, 1)

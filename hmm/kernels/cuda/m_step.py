@@ -7,12 +7,13 @@ import triton
 import triton.language as tl
 
 from hmm.kernels.cuda.semiring import NOTHING
+from seqbatch.kernels.triton_jit import kernel
 
 _UNSEEN = tl.constexpr(1e-20)
 _LOG_ROOT_TWO_PI = tl.constexpr(math.log(2 * math.pi) / 2)
 
 
-@triton.jit
+@kernel
 def m_step(
     first_counts, first_evenly, first_logits, log_initial, first_prior: tl.float64,  # (M, S)
     step_counts, step_evenly, step_logits, log_transition, step_prior: tl.float64,  # (M, S, S)
@@ -23,14 +24,14 @@ def m_step(
     coefficients,  # like `sums`
     settled,  # (M,), or None
     log_prior,  # (M, S)
-    S, K, D, PARTIAL: tl.constexpr, SP: tl.constexpr, KP: tl.constexpr, DP: tl.constexpr,
+    S, K, D, PARTIAL: tl.constexpr, TILE: tl.constexpr,  # no less than S, K or D
 ):  # fmt: skip
     row = tl.program_id(0).to(tl.int64)
     model, state, P = row // S, row % S, 1 + D * (3 if PARTIAL else 2)
     if settled is not None:  # noqa: SIM102 (the first test is made when compiling)
         if tl.load(settled + model):
             return
-    s, k, d = tl.arange(0, SP), tl.arange(0, KP), tl.arange(0, DP)
+    s, k, d = tl.arange(0, TILE), tl.arange(0, TILE), tl.arange(0, TILE)
     at = row * S + s
     total = _categorical(
         step_counts + at, step_evenly + at, step_logits + at, log_transition + at, step_prior, s < S

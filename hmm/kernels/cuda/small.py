@@ -1,7 +1,7 @@
 """Up to 128 states: one launch of `sweep`, or for few long sequences a scan in time of three."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import triton.language as tl
@@ -15,45 +15,63 @@ LONG = 512  # frames, past which states may fall so far behind that float32 woul
 _SCAN_ARCS = 2**18  # sequences · states³ that a large GPU does in the time of one serial step
 
 
+class Tiles(NamedTuple):
+    """What the sizes decide of the compiled kernels."""
+
+    states: int  # rounded up to a power of two
+    full: bool  # no state is padding
+    long: bool  # α and β are float64
+    scanned: bool  # the sequences are cut up and scanned
+
+
+def tiles_of(name: str, emission: Tensor) -> Tiles:
+    models, batch, frames, states = emission.shape
+    padded, long = 1 << (states - 1).bit_length(), frames > LONG
+    few = models * batch * padded**3 <= _SCAN_ARCS
+    return Tiles(padded, states == padded, long, long and few and name != "draw_path")
+
+
 def fits(emission: Tensor) -> bool:
     """Whether a program's registers hold the transitions and their counts."""
     return emission.shape[-1] <= (128 if emission.dtype == torch.float32 else 64)
 
 
-def score(c: Operands) -> tuple[Tensor]:
-    launch = _Launch(c)
+def score(c: Operands, tiles: Tiles) -> tuple[Tensor]:
+    launch = _Launch(c, tiles)
     if not launch.messages:
         launch.sweep()
     return (launch.scores,)
 
 
-def forward(c: Operands) -> tuple[Tensor, Tensor]:
-    launch, alphas = _Launch(c), c.emission.new_full(c.emission.shape, -math.inf)
+def forward(c: Operands, tiles: Tiles) -> tuple[Tensor, Tensor]:
+    launch, alphas = _Launch(c, tiles), c.emission.new_full(c.emission.shape, -math.inf)
     launch.sweep(alphas=alphas)
     return launch.scores, log_normalise(alphas)
 
 
-def smooth(c: Operands) -> tuple[Tensor, Tensor, Tensor]:
+def smooth(c: Operands, tiles: Tiles) -> tuple[Tensor, Tensor, Tensor]:
     models, _, _, states = c.emission.shape
-    return _smooth(c, (models, states, states))
+    return _smooth(c, tiles, (models, states, states))
 
 
-def gradient(c: Operands, weights: Tensor) -> tuple[Tensor, ...]:
+def gradient(c: Operands, weights: Tensor, tiles: Tiles) -> tuple[Tensor, ...]:
     (models, _, _, states), (across, along) = c.emission.shape, weights.stride()
     shape = (models * states * (states + 2),)
-    return _smooth(c, shape, weights=weights, model_stride=across, batch_stride=along)[1:]
+    return _smooth(c, tiles, shape, weights=weights, model_stride=across, batch_stride=along)[1:]
 
 
-def best_path(c: Operands) -> tuple[Tensor, Tensor]:
-    return _trace(_Launch(c, best=True))
+def best_path(c: Operands, tiles: Tiles) -> tuple[Tensor, Tensor]:
+    return _trace(_Launch(c, tiles, best=True))
 
 
-def draw_path(c: Operands, uniform: Tensor) -> tuple[Tensor, Tensor]:
-    return _trace(_Launch(c, serial=True), uniform=uniform.contiguous())
+def draw_path(c: Operands, uniform: Tensor, tiles: Tiles) -> tuple[Tensor, Tensor]:
+    return _trace(_Launch(c, tiles), uniform=uniform.contiguous())
 
 
-def _smooth(c: Operands, shape: tuple[int, ...], **more: Any) -> tuple[Tensor, Tensor, Tensor]:
-    launch, emission = _Launch(c, backward=True), c.emission
+def _smooth(
+    c: Operands, tiles: Tiles, shape: tuple[int, ...], **more: Any
+) -> tuple[Tensor, Tensor, Tensor]:
+    launch, emission = _Launch(c, tiles, backward=True), c.emission
     _, batch, frames, states = emission.shape
     alphas = emission.new_empty(emission.shape, dtype=launch.carry)
     posteriors = alphas if alphas.dtype == emission.dtype else emission.new_empty(emission.shape)
@@ -76,19 +94,19 @@ class _Launch:
     """The arguments of `sweep`. Where it pays, the sequences are first cut up and scanned."""
 
     def __init__(
-        self, c: Operands, best: bool = False, backward: bool = False, serial: bool = False
+        self, c: Operands, tiles: Tiles, best: bool = False, backward: bool = False
     ) -> None:
         self.emission, self.best = c.emission, best
         self.models, batch, frames, states = c.emission.shape
-        self.padded = padded = 1 << (states - 1).bit_length()
-        self.states = None if states == padded else states
+        self.padded = padded = tiles.states
+        self.states = None if tiles.full else states
         self.block = max(1, min(512 // padded**2, 64 // padded))
-        self.carry = torch.float64 if frames > LONG else c.emission.dtype
+        self.carry = torch.float64 if tiles.long else c.emission.dtype
         self.tensors, shared = _compact(c)
         self.sizes, self.rows = (shared, batch, frames), batch
         self.scores = c.emission.new_empty(self.models, batch)
         self.messages: dict[str, Any] = {}
-        if frames > LONG and self.models * batch * padded**3 <= _SCAN_ARCS and not serial:
+        if tiles.scanned:
             self._scan(backward)
 
     def blocks(self, starts: int = 1) -> int:
@@ -128,11 +146,13 @@ class _Launch:
 
 
 def _compact(c: Operands) -> tuple[list[Tensor | None], int]:
-    """Contiguous tensors, and a bit for each one that is the same for all models and not copied."""
+    """Contiguous, aligned tensors, and a bit for each that all models share without a copy."""
     tensors, shared = [], 0
     for bit, tensor in enumerate(c):
         if tensor is not None and not tensor.is_contiguous():
             shared |= (tensor.stride(0) == 0) << bit
             tensor = (tensor[0] if tensor.stride(0) == 0 else tensor).contiguous()
+        if tensor is not None and tensor.data_ptr() % 16:  # Triton would compile anew for it
+            tensor = tensor.clone()
         tensors.append(tensor)
     return tensors, shared

@@ -11,10 +11,13 @@ import triton.language as tl
 from hmm.kernels.cuda.passes import SAFE, backward_pass, forward_pass, trace_back
 from hmm.kernels.cuda.semiring import NOTHING, best_index, combine, is_bad, level
 
-_SIZES = ["shared", "batch", "frames", "span", "chunks", "parts", "model_stride", "batch_stride"]
+# No value of these may compile a variant of its own. The other pointers are always aligned.
+_SIZES = ["shared", "batch", "frames", "span", "chunks", "states"]
 
 
-@triton.jit(do_not_specialize=_SIZES)
+@triton.jit(
+    do_not_specialize=[*_SIZES, "parts", "weights", "model_stride", "batch_stride", "uniform"]
+)
 def sweep(
     initial,
     transition,
@@ -125,7 +128,7 @@ def sweep(
                 tl.store(paths + frame + t, -1, t < room)
 
 
-@triton.jit(do_not_specialize=_SIZES[:5])
+@triton.jit(do_not_specialize=_SIZES)
 def scan(
     initial,
     lengths,
