@@ -1,6 +1,7 @@
 """Gradient descent on the cross-entropy of the class posterior."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from itertools import islice
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.nn.parallel import DistributedDataParallel
 
-from diffnet.deep.cuda_graph import GraphedStep
+from diffnet.deep.cuda_graph import graphed
 from diffnet.deep.examples import Examples
 from diffnet.deep.muon import Muon
 from seqbatch.ranks import Group, copy_first, summed
@@ -82,10 +83,11 @@ def fit(
             optimiser.step()
         return loss.detach()
 
-    take = GraphedStep(step, generator) if on_cuda and cuda_graph and group is None else step
+    replayed = on_cuda and cuda_graph and group is None
+    stepping = graphed(step, generator, device) if replayed else nullcontext(step)
     losses = torch.empty(steps, device=device)
     model.train()
-    with torch.enable_grad():
+    with torch.enable_grad(), stepping as take:
         for number, batch in enumerate(islice(_repeated(batches), steps)):
             share = min((number + 1) / _WARM_UP, (steps - number) / (1 - _WARM_UP), steps) / steps
             for current, peak in zip(rates, peaks, strict=True):

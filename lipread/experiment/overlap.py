@@ -4,9 +4,12 @@ import ctypes
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from contextvars import copy_context
 
 import torch
+
+from seqbatch.kernels.streams import own_stream
 
 _MOST_AT_ONCE = 4  # each holds its own memory, and all share Python's interpreter
 
@@ -19,7 +22,7 @@ def most_at_once(folds: int, device: torch.device) -> int:
 def overlapped(
     work: Callable[[int], None], folds: Sequence[int], device: torch.device, at_once: int
 ) -> Iterator[None]:
-    """Yields as each fold ends. A thread has a share of the cores, and a CUDA stream of its own.
+    """Yields as each fold ends. A fold has a share of the cores, and a CUDA stream of its own.
 
     The first error, or an interruption, stops the folds that are at work.
     """
@@ -35,12 +38,12 @@ def overlapped(
         torch.set_num_threads(max(1, cores // at_once))
         if device.type == "cuda":
             torch.cuda.set_device(device)
-            torch.cuda.set_stream(torch.cuda.Stream(device))
 
     def run(fold: int) -> None:
         busy.add(threading.get_ident())
         try:
-            context.copy().run(work, fold)
+            with _on_own_stream(device):
+                context.copy().run(work, fold)
         finally:
             busy.remove(threading.get_ident())
 
@@ -54,6 +57,15 @@ def overlapped(
             _interrupt(thread)
         pool.shutdown()
         torch.set_num_threads(cores)
+
+
+@contextmanager
+def _on_own_stream(device: torch.device) -> Iterator[None]:
+    if device.type != "cuda":
+        yield
+        return
+    with own_stream(device) as stream, torch.cuda.stream(stream):
+        yield
 
 
 def _interrupt(thread: int) -> None:

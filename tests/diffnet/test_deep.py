@@ -118,3 +118,18 @@ def test_a_graph_trains_as_ordinary_steps_do():
     graphed = fit(copy.deepcopy(model), batches, 60, rate=0.03)
     plain = fit(model, batches, 60, rate=0.03, cuda_graph=False)
     torch.testing.assert_close(graphed, plain, atol=0.1, rtol=0)  # their hidden noise differs
+
+
+@pytest.mark.cuda
+def test_a_graph_of_the_plain_path_trains(monkeypatch):
+    monkeypatch.setenv("DIFFNET_KERNELS", "torch")
+    losses = fit(small().cuda(), [bumps(16), bumps(16)], 60, rate=0.03)
+    assert losses[-10:].mean() < 0.6 * losses[:3].mean()
+
+
+@pytest.mark.cuda
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_a_graph_trains_a_model_that_is_not_on_the_current_device():
+    losses = fit(small().to("cuda:1"), [bumps(16), bumps(16)], 60, rate=0.03)
+    assert losses[-10:].mean() < 0.6 * losses[:3].mean()
+    assert torch.cuda.current_device() == 0
