@@ -1,8 +1,13 @@
 """The `lipread` command."""
 
 import argparse
+import os
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from typing import Any
 
 from lipread.errors import InputError, one_line
 
@@ -25,10 +30,45 @@ def main(arguments: list[str] | None = None) -> None:
         commands.add_parser(name, help=summary)
     command = parser.parse_args(arguments[:1]).command
     try:
-        import_module(f"lipread.commands.{command.replace('-', '_')}").main(arguments[1:])
+        _set_up_kernels()
+        with _plain_kernel_warnings():
+            import_module(f"lipread.commands.{command.replace('-', '_')}").main(arguments[1:])
     except BrokenPipeError:
         sys.exit(1)
     except (InputError, OSError) as error:
         sys.exit(f"error: {one_line(error)}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _set_up_kernels() -> None:
+    # Recent torch compiles Triton kernels of its own for a few operators, with no fallback if
+    # that fails. It reads this when it is imported.
+    os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
+    if os.environ.get("DIFFNET_KERNELS"):  # otherwise a command's help need not wait for torch
+        from seqbatch.kernels.choice import plain_is_forced
+
+        try:
+            plain_is_forced()
+        except ValueError as error:
+            raise InputError(str(error)) from None
+
+
+@contextmanager
+def _plain_kernel_warnings() -> Iterator[None]:
+    """Show a `KernelWarning` as one line, without the file and the source that raised it."""
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if category.__name__ == "KernelWarning":  # importing the class would load torch
+            from lipread.common.terminal import note
+
+            note(str(message))
+        else:
+            usual(message, category, *place, **more)
+
+    warnings.showwarning = show
+    try:
+        yield
+    finally:
+        warnings.showwarning = usual

@@ -22,7 +22,7 @@ from lipread.prediction.model import Model
 from lipread.prediction.model_file import read_model, write_model
 from lipread.prediction.pipeline import Pipeline
 from lipread.recognisers import Recogniser, best, build_recogniser
-from seqbatch.kernels import kernel_name
+from seqbatch.kernels import recording_kernels
 from seqbatch.ranks import Group
 
 _MOST_POOLED = 5
@@ -140,9 +140,10 @@ def _train_fold(
     start, fold = time.perf_counter(), run.folds[number]
     seed = int(digest_of([run.settings["seed"], number])[:12], 16)
     trained = fold.train(run.clips)
-    model = Model([Pipeline.fit(run.settings, trained, seed, cache, device, group, measured)])
     clips = [run.clips[place] for place in fold.test]
-    results = by_all(lambda some: model.evaluate(some, cache), clips, group)
+    with recording_kernels() as kernels:
+        model = Model([Pipeline.fit(run.settings, trained, seed, cache, device, group, measured)])
+        results = by_all(lambda some: model.evaluate(some, cache), clips, group)
     if rank_in(group):
         return
     run.check_free()  # another command may have replaced the run meanwhile
@@ -154,7 +155,7 @@ def _train_fold(
         "seconds": round(seconds, 2),
         "device": str(device),
         "ranks": 1 if group is None else group.size(),
-        "kernel": kernel_name(device),
+        "kernel": str(kernels),
         "versions": versions(),
         "labels": labels,
         "answers": [answer.label for _, answer in results],
