@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from diffnet.kernels import operators
+from diffnet.kernels.arguments import Shape
 from diffnet.likelihood.operands import (
     Estimate,
     Gradient,
@@ -16,6 +17,8 @@ from diffnet.likelihood.operands import (
     sum_places,
 )
 from diffnet.likelihood.stages import Stages
+from seqbatch.kernels import triton_module
+from seqbatch.kernels.verdicts import is_capturing
 from seqbatch.precision import without_autocast
 
 _plans: dict[Any, "Plan"] = {}
@@ -43,21 +46,36 @@ def plan_for(o: Operands, options: Options) -> Plan:
     if (plan := _plans.get(key)) is None:
         if len(_plans) > 1000:
             _plans.clear()
-        plan = _plans[key] = Plan(o, options)
+        plan = Plan(o, options)
+        if not is_capturing(o.x.device):  # where a kernel may only be waiting for its check
+            _plans[key] = plan
     return plan
 
 
 def implementation_for(o: Operands, options: Options) -> Any:
+    """The first use of a Triton variant runs its check."""
     check_operands(o, options)
-    if operators.kernel_name(o.x.device) == "triton":
-        cuda = import_module("diffnet.likelihood.cuda")
-        if cuda.supports(o, options):
-            return cuda.Kernels
-    if operators.kernel_name(o.x.device) == "numba":
-        cpu = import_module("diffnet.likelihood.cpu")
-        if cpu.supports(o, options):
-            return cpu.Kernels
-    return Stages
+    if (cuda := _fused("triton", o, options)) and cuda.verified(o, options):
+        return cuda.Kernels
+    cpu = _fused("numba", o, options)
+    return cpu.Kernels if cpu else Stages
+
+
+def possible_saved_shapes(o: Operands, options: Options) -> list[list[Shape]]:
+    """What each implementation that could be chosen would save. Nothing runs."""
+    modules = [_fused(kernel, o, options) for kernel in ("triton", "numba")]
+    return [kind.saved_shapes(o) for kind in (Stages, *(m.Kernels for m in modules if m))]
+
+
+def _fused(kernel: str, o: Operands, options: Options) -> Any:
+    """The package of these kernels, if the device has them and they take the operands."""
+    if operators.kernel_name(o.x.device) != kernel:
+        return None
+    if kernel == "numba":
+        module = import_module("diffnet.likelihood.cpu")  # only now, because Numba loads slowly
+    else:
+        module = triton_module("diffnet.likelihood.cuda", o.x.device)
+    return module if module and module.supports(o, options) else None
 
 
 def _contiguous(o: Operands) -> Operands:
