@@ -1,6 +1,7 @@
 """Diffusion networks: stochastic differential equations as models of continuous sequences."""
 
 from diffnet.bank import NetworkBank
+from diffnet.clock import clock_bank
 from diffnet.dynamics import Diffusion
 from diffnet.em import em_round, fit_em
 from diffnet.initial import FixedStart
@@ -22,6 +23,7 @@ __all__ = [
     "ParticleFilter",
     "Sample",
     "WeightedPaths",
+    "clock_bank",
     "em_round",
     "fit_em",
 ]

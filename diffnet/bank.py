@@ -9,13 +9,15 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from diffnet.em import em_round
+from diffnet.likelihood.shared_paths import shares_paths
 from diffnet.missing import completed, marked
 from diffnet.network import DiffusionNetwork, Keys, Lengths, Observations, Times
+from diffnet.noise import draw_seed
 from diffnet.particle_filter import Missing, ParticleFilter
 from diffnet.statistics import Batch
 from diffnet.steps import as_times
 from seqbatch import frame_mask, length_buckets
-from seqbatch.checks import check_optional_tensors, check_tensor, converted
+from seqbatch.checks import check_optional_tensors, check_tensor, converted, may_wait
 
 # Features of all the networks' sequences in one batch: it bounds the memory of a call.
 _BATCH_NUMBERS = 1 << 20
@@ -78,20 +80,22 @@ class NetworkBank(nn.Module):
         check_optional_tensors(keys=keys)
         whole, net = self._standardised(x, lengths, times, missing), self.networks
         assert whole.lengths is not None
-        source = x.device if generator is None else generator.device
-        seed = int(torch.randint(2**62, (), generator=generator, device=source))
+        seed = int(draw_seed(generator, x.device if generator is None else generator.device))
         keys = torch.zeros_like(whole.lengths) if keys is None else keys.to(x.device)
-        scores = net.bias.new_empty(len(x), self.classes)
-        for rows in length_buckets(whole.lengths, self._batch_frames()):
-            batch = _select(whole, rows)
-            draw: dict[str, Any] = {
-                "generator": torch.Generator().manual_seed(seed),
-                "keys": keys[rows],
-            }
+
+        def score(batch: Batch, keys: Tensor) -> Tensor:
+            draw: dict[str, Any] = {"generator": torch.Generator().manual_seed(seed), "keys": keys}
             if missing is None:
-                scores[rows] = net(*batch, self.paths, **draw).T
-            else:
-                scores[rows] = ParticleFilter(net, self.paths)(*batch, batch.x.isnan(), **draw).T
+                return net(*batch, self.paths, **draw).T
+            return ParticleFilter(net, self.paths)(*batch, batch.x.isnan(), **draw).T
+
+        most = self._batch_frames(1 if missing is None and shares_paths(net) else self.classes)
+        if x.shape[:2].numel() <= most or not may_wait(x):
+            scores = score(whole, keys)
+        else:
+            scores = net.bias.new_empty(len(x), self.classes)
+            for rows in length_buckets(whole.lengths, most):
+                scores[rows] = score(_select(whole, rows), keys[rows])
         first = int(not net.observed_start.sources)  # a fixed start is not scored
         scored = frame_mask(whole.lengths, x.shape[1])[..., None] & ~whole.x.isnan()
         return scores - (scored[:, first:].sum(1) * self.scale.log()).sum(1, keepdim=True)
@@ -125,7 +129,7 @@ class NetworkBank(nn.Module):
         members = order[labels[order].argsort(stable=True)].split(counts)
         table = pad_sequence(list(members[: self.classes]), batch_first=True, padding_value=-1)
         longest = whole.lengths[table].where(table >= 0, 0).amax(0)
-        for columns in length_buckets(longest, self._batch_frames()):
+        for columns in length_buckets(longest, self._batch_frames(self.classes)):
             yield _select(whole, table[:, columns])
 
     def _standardised(self, x: Tensor, lengths: Lengths, times: Times, missing: Missing) -> Batch:
@@ -153,9 +157,10 @@ class NetworkBank(nn.Module):
         self.centre.copy_(centre.nan_to_num())
         self.scale.copy_(deviation.where(deviation > 1e-12 * centre.abs(), 1))
 
-    def _batch_frames(self) -> int:
+    def _batch_frames(self, networks: int) -> int:
+        """For a call in which so many networks each have tensors of their own for a frame."""
         numbers = _BATCH_NUMBERS * (32 if self.centre.is_cuda else 1)  # there launches cost most
-        return numbers // (self.classes * self.networks.bias.shape[-1])
+        return numbers // (networks * self.networks.bias.shape[-1])
 
 
 def _select(whole: Batch, rows: Tensor) -> Batch:

@@ -38,6 +38,7 @@ class DiffusionNetwork(Dynamics):
         generator: Gives the seed of the paths.
         keys: `(..., batch)` whole numbers. A sequence's paths depend on the seed and its key
             alone. By default the key is its network's number · 2³² + its own number in the batch.
+            Frozen clocks that are given the same `x` share their paths, by that second number.
 
     Example:
         >>> net = DiffusionNetwork(observed=62, hidden=5, batch_shape=(4,))

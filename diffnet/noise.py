@@ -12,6 +12,7 @@ from diffnet.kernels.arguments import Shape, broadcast
 from diffnet.kernels.checks import check_paths
 from diffnet.process import Process
 from diffnet.steps import moved
+from seqbatch.checks import is_transformed
 
 
 class Resampling(NamedTuple):
@@ -69,6 +70,13 @@ def noise_for(model: Process, draw: Draw, *shapes: Shape) -> Noise:
 
 def draw_seed(generator: torch.Generator | None, device: torch.device) -> Tensor:
     """A CUDA graph draws it afresh at each replay, but cannot call a generator on the CPU."""
+    if is_transformed():  # `vmap` would refuse a random number, or make one for each index
+        with torch._C._DisableFuncTorch():
+            return _draw_seed(generator, device)
+    return _draw_seed(generator, device)
+
+
+def _draw_seed(generator: torch.Generator | None, device: torch.device) -> Tensor:
     if generator is None or generator.device.type == device.type:
         return torch.randint(2**62, (), generator=generator, device=device)
     if device.type == "cuda" and torch.cuda.is_current_stream_capturing():

@@ -1,7 +1,7 @@
 """Refusals of malformed batches.
 
 Checks of values wait for the device once a call. A graph cannot branch on values, so they are
-skipped under `torch.compile` and while a CUDA graph is captured.
+skipped under `torch.compile` and `torch.func`, and while a CUDA graph is captured.
 """
 
 import math
@@ -13,9 +13,19 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 
+def is_transformed() -> bool:
+    """Whether this runs inside a transform of `torch.func`, such as `grad` or `vmap`."""
+    return torch._C._are_functorch_transforms_active()
+
+
+def unmapped(x: Tensor) -> Tensor:
+    """Inside `torch.func.vmap`, the values of `x` at all the indices, which can be read."""
+    return torch.func.debug_unwrap(x) if is_transformed() else x
+
+
 def may_wait(x: Tensor) -> bool:
     """Whether the values of `x` can be read now."""
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_compiling() or is_transformed():
         return False
     return not (x.is_cuda and torch.cuda.is_current_stream_capturing())
 

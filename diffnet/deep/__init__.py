@@ -1,6 +1,7 @@
 """Diffusion networks behind a learned encoder, fitted on the class posterior through eq. 15."""
 
-from diffnet.deep.classifier import DeepClassifier, SequenceEncoder, clock_bank
+from diffnet.clock import clock_bank
+from diffnet.deep.classifier import DeepClassifier, SequenceEncoder
 from diffnet.deep.examples import Examples, mixup, shuffled_batches
 from diffnet.deep.training import fit
 

@@ -1,14 +1,11 @@
 """An encoder in front of a bank of networks."""
 
-import math
 from abc import ABC, abstractmethod
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from diffnet.bank import NetworkBank
-from diffnet.initial import FixedStart
 from diffnet.statistics import Batch
 from seqbatch import check_lengths, frame_mask
 from seqbatch.checks import check_optional_tensors
@@ -31,6 +28,7 @@ class DeepClassifier(nn.Module):
         bank: The networks, as from `clock_bank`.
 
     Example:
+        >>> from diffnet import clock_bank
         >>> model = DeepClassifier(nn.Linear(3, 8), clock_bank(classes=2, observed=8, duration=9))
         >>> model(torch.randn(4, 10, 3), lengths=torch.tensor([10, 7, 9, 10])).shape
         torch.Size([4, 2])
@@ -78,50 +76,3 @@ class DeepClassifier(nn.Module):
             x, lengths, times, paths or self.bank.paths, generator=generator, keys=keys
         )
         return (scores / (x.shape[1] if lengths is None else lengths.clamp(min=1))).T
-
-
-def clock_bank(
-    classes: int,
-    observed: int,
-    hidden: int = 14,
-    *,
-    duration: float,
-    jitter: float = 0.07,
-    offset: float = 0.09,
-    leak: float = 2.0,
-    readout: float = 0.1,
-    **options: Any,
-) -> NetworkBank:
-    """Networks that start as a noisy clock, from which gradients can move every weight.
-
-    The hidden nodes switch on one after another. One Brownian motion shifts them all, which warps
-    time. Each has a little noise of its own too, without which eq. 15 would not exist for them.
-
-    Args:
-        duration: Of a typical sequence, in the units of its times. With no times, its frames − 1.
-        jitter: How far the clock strays over that duration, as a share of it.
-        offset: How far it strays at the start.
-        leak: Of the observed nodes, for each unit of time.
-        readout: The deviation of the first weights from hidden to observed nodes.
-        options: More arguments of `NetworkBank`, such as `paths`.
-    """
-    if not (hidden > 0 and duration > 0):
-        raise ValueError(f"hidden and duration must be positive, not {hidden} and {duration}")
-    rise = 2.0 * hidden  # of each node over the duration: neighbours switch on 2 apart
-    switches = (torch.arange(hidden) + 0.5) / hidden
-    noise = torch.cat([torch.full((hidden, 1), rise * jitter), torch.eye(hidden)], 1)
-    bank = NetworkBank(
-        classes,
-        observed,
-        hidden,
-        dt=1.0,
-        leak=leak,
-        hidden_leak=0.0,
-        hidden_start=FixedStart(-rise * switches, torch.full((hidden, 1), rise * offset)),
-        hidden_dispersion=noise / math.sqrt(duration),
-        **options,
-    )
-    with torch.no_grad():
-        bank.networks.weight.zero_()[:, hidden:, :hidden].normal_(0, readout)
-        bank.networks.bias[:, :hidden] = rise / duration
-    return bank

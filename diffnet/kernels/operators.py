@@ -88,11 +88,11 @@ def arguments_of(*tuples: Any) -> str:
 
 def define(
     name: str, arguments: str, outputs: int, run: Any, allocate: Any, *gradient: Callable[..., Any]
-) -> None:
+) -> Callable[..., Any]:
     _library.define(f"{name}({arguments}) -> ({', '.join(['Tensor'] * outputs)})")
     _library.impl(name, run, "CompositeExplicitAutograd")
     torch.library.register_fake(f"diffnet::{name}", allocate, lib=_library)
-    register_gradient(_library, name, *gradient)
+    return register_gradient(_library, name, *gradient)
 
 
 _TYPES: dict[Any, str] = {kind: kind.__name__ for kind in (Tensor, float, int, bool)}

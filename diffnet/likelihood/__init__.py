@@ -1,7 +1,7 @@
 """The likelihood of observed sequences, eq. 8, and its gradient, eq. 15, of a network.
 
-`diffnet.equations` has their literal form. Here `stages` computes them on any device, and `cuda`
-in a few Triton kernels.
+`diffnet.equations` has their literal form. Here `stages` computes them on any device, `cpu` in
+two Numba kernels, and `cuda` in a few Triton kernels. `shared_paths` is for a bank of frozen clocks.
 """
 
 from typing import Any
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from diffnet.dynamics import Dynamics
 from diffnet.initial import LearnedStart
+from diffnet.likelihood import shared_paths
 from diffnet.likelihood.operands import Operands, Options
 from diffnet.likelihood.operator import estimate
 from diffnet.noise import Draw, draw_seed
@@ -32,17 +33,26 @@ def log_density(
     net: Dynamics, x: Tensor, lengths: Tensor | None, times: Tensor | None, draw: Draw
 ) -> Tensor:
     """Eq. 8 with w as the Gaussian density of the steps, and of a learned first frame."""
-    return checked_estimate(net, *operands_of(net, x, lengths, times, draw))[0]
+    o, options = operands_of(net, x, lengths, times, draw)
+    if shared_paths.applies(net, o, options):
+        with net.full_precision():
+            return _checked(net, o, options, shared_paths.log_density(o, options))
+    return checked_estimate(net, o, options)[0]
 
 
 def checked_estimate(net: Dynamics, o: Operands, options: Options) -> tuple[Tensor, Tensor]:
-    """The operator gives NaN for a malformed sequence, so that one wait checks all the input."""
+    """The value and the weights of the paths."""
     value, weights = estimate(o, options)
+    return _checked(net, o, options, value), weights
+
+
+def _checked(net: Dynamics, o: Operands, options: Options, value: Tensor) -> Tensor:
+    """A malformed sequence scores NaN, so that one wait checks all the input."""
     if may_wait(value) and np.isnan(value.numpy(force=True)).any():
         net.sequences(o.x, o.lengths, o.times)
         if options.undriven and o.weight[..., : net.hidden, net.hidden :].any():
             raise ValueError(_LOW_RANK)
-    return value, weights
+    return value
 
 
 def operands_of(
@@ -64,6 +74,8 @@ def operands_of(
     tensors += (first.mean, first.log_scale) if scored else (None, None)
     tensors += None if learned else start.spread, net.hidden_dispersion, net.hidden_whitening
     keys = None if draw.keys is None else moved(torch.atleast_1d(draw.keys), x.device)
+    if keys is None and x.ndim == 3 and shared_paths.has_fixed_paths(net):
+        keys = torch.arange(len(x), device=x.device)
     o = Operands._make([*tensors, lengths, times, keys, draw_seed(draw.generator, x.device)])
     tracked = torch.is_grad_enabled()
     return o, Options(
@@ -84,10 +96,15 @@ def operands_of(
 class _RefuseGradient(torch.autograd.Function):
     """Passes a tensor on, and raises an error only if its own gradient is asked for."""
 
+    generate_vmap_rule = True
+
     @staticmethod
-    def forward(ctx: Any, tensor: Tensor, reason: str) -> Tensor:
-        ctx.reason = reason
+    def forward(tensor: Tensor, reason: str) -> Tensor:
         return tensor.view_as(tensor)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor, str], _: Tensor) -> None:
+        ctx.reason = inputs[1]
 
     @staticmethod
     def backward(ctx: Any, _: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from diffnet.likelihood.operands import Estimate, Gradient, Operands, Options, s
 from diffnet.noise import Resampling, keys_for
 from diffnet.particles.fused import filtered_rollout
 from diffnet.steps import Sequences, Step, integrate, unchecked
+from seqbatch.kernels import note_kernel
 
 
 class Timing(NamedTuple):
@@ -99,6 +100,7 @@ class Stages:
 
     def estimate_steps(self, o: Operands, data: Sequences, timing: Timing) -> Estimate:
         """Eq. 8, less the terms of log w that hold no ε."""
+        note_kernel("torch")
         options, (recursion, found) = self.options, self.recursion(o, data, timing)
         if options.threshold is None or not recursion.drive.numel():
             result = plain.weigh_paths(recursion, plain.draw_noise(recursion, options.paths))

@@ -14,6 +14,7 @@ from diffnet.noise import Noise, Use, resampling_offsets
 from diffnet.particles.timeline import Timeline
 from diffnet.process import Process
 from diffnet.steps import integrate
+from seqbatch.checks import unmapped
 
 # A bridge takes the drift to stay as it is. It will not, so allow this much more spread.
 _BRIDGE_INFLATION = 2.0
@@ -147,7 +148,7 @@ class ParticleSet:
 
 
 def check_first_frame(model: Process, known: Tensor) -> None:
-    if not model.observed_start.sources and not known.all():
+    if not model.observed_start.sources and not unmapped(known).all():
         raise ValueError("a first frame with missing values needs a model with learn_initial=True")
 
 

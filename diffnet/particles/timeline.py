@@ -88,7 +88,7 @@ def timeline_of(data: Sequences, missing: Tensor | None, max_step: float | None)
     intervals = intervals[..., 0]
     counts = steps_for(intervals[..., :-1].where(present[..., 1:], 0), max_step)
     places = pad(counts.cumsum(-1), (1, 0))
-    points = int(places.max()) + 1 if places.numel() else frames
+    points = frames if max_step is None or not places.numel() else int(places.max()) + 1
     starts = torch.arange(points - 1, device=x.device).expand(*shape, -1).contiguous()
     within = torch.searchsorted(places, starts, right=True) - 1
     index = places[..., None].expand_as(x)

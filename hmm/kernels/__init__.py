@@ -6,7 +6,7 @@ hold NaN or +∞.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -16,7 +16,7 @@ from torch import Tensor
 from hmm.kernels import plain
 from hmm.kernels.operands import Operands, run_on_chains, split_counts
 from seqbatch.kernels import kernel_name, note_kernel, triton_module
-from seqbatch.kernels.autograd import register_gradient
+from seqbatch.kernels.autograd import mapped_first, register_gradient
 
 _CHAINS = "Tensor initial, Tensor transition, Tensor? final, Tensor emission, Tensor? lengths"
 
@@ -24,7 +24,10 @@ _CHAINS = "Tensor initial, Tensor transition, Tensor? final, Tensor emission, Te
 _library = torch.library.Library("hmm", "DEF")
 
 
-def _define(name: str, *results: Callable[[Tensor], Tensor], extra: str | None = None) -> Any:
+def _define(
+    name: str, *results: Callable[[Tensor], Tensor], extra: str | None = None,
+    differentiable: bool = False,
+) -> Any:  # fmt: skip
     """Register `name(*operands, extra)`. Its `results` allocate themselves from the emissions."""
 
     def run(*tensors: Any) -> Any:
@@ -41,7 +44,21 @@ def _define(name: str, *results: Callable[[Tensor], Tensor], extra: str | None =
     _library.define(f"{name}({arguments}) -> ({', '.join(['Tensor'] * len(results))})")
     _library.impl(name, run, "CompositeExplicitAutograd")
     _library.impl(name, allocate, "Meta")
-    return getattr(torch.ops.hmm, name).default
+    torch.library.register_vmap(f"hmm::{name}", partial(_mapped, name), lib=_library)
+    return register_gradient(_library, name, *(_backward, _save_operands) if differentiable else ())
+
+
+def _mapped(name: str, info: Any, dims: tuple[int | None, ...], *tensors: Tensor | None) -> Any:
+    """Under `torch.func.vmap`, each index brings models of its own."""
+    size, pairs = info.batch_size, zip(tensors, dims, strict=True)
+    folded: Any = [t if t is None else mapped_first(t, dim, size).flatten(0, 1) for t, dim in pairs]
+    (models, states), outputs = folded[0].shape, getattr(torch.ops.hmm, name).default(*folded)
+    if isinstance(outputs, Tensor):
+        return outputs.unflatten(0, (size, -1)), 0
+    if name == "gradient":
+        counts = split_counts(outputs[1], models, states)
+        outputs = outputs[0], torch.cat([part.view(size, -1) for part in counts], 1).flatten()
+    return tuple(output.unflatten(0, (size, -1)) for output in outputs), (0,) * len(outputs)
 
 
 def _compute(name: str, operands: Operands, *rest: Tensor) -> tuple[Tensor, ...]:
@@ -88,14 +105,6 @@ def _packed_counts(emission: Tensor) -> Tensor:
     return emission.new_empty(models * states * (states + 2))
 
 
-score = _define("score", _scores)
-forward = _define("forward", _scores, _frames)
-smooth = _define("smooth", _scores, _frames, _transition_counts)
-gradient = _define("gradient", _frames, _packed_counts, extra="weights")
-best_path = _define("best_path", _scores, _paths)
-draw_path = _define("draw_path", _scores, _paths, extra="uniform")
-
-
 def _save_operands(ctx: Any, inputs: tuple[Tensor | None, ...], output: Any) -> None:
     ctx.save_for_backward(*inputs)
     ctx.set_materialize_grads(False)
@@ -116,7 +125,9 @@ def _backward(ctx: Any, weights: Tensor | None, *_: Any) -> tuple[Tensor | None,
     return first, steps, None if operands.final is None else last, posteriors, None
 
 
-for _name in ("score", "forward", "smooth"):
-    register_gradient(_library, _name, _backward, _save_operands)
-for _name in ("gradient", "best_path", "draw_path"):
-    register_gradient(_library, _name)
+score = _define("score", _scores, differentiable=True)
+forward = _define("forward", _scores, _frames, differentiable=True)
+smooth = _define("smooth", _scores, _frames, _transition_counts, differentiable=True)
+gradient = _define("gradient", _frames, _packed_counts, extra="weights")
+best_path = _define("best_path", _scores, _paths)
+draw_path = _define("draw_path", _scores, _paths, extra="uniform")

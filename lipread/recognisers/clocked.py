@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-import diffnet
+from diffnet.clock import Clock
 from diffnet.initial import LearnedStart
 from lipread.common.settings import at_least
 from lipread.features.batches import ClipBatch
@@ -20,9 +20,7 @@ from seqbatch.ranks import Group
 class ClockedNetworks(PaperNetworks):
     """Networks whose hidden nodes are a noisy clock, and whose observed nodes leak towards it.
 
-    The hidden nodes rise at one speed from staggered starts, so they switch on one after another
-    over the word. One Brownian motion shakes them all, which makes each path a warp of time. The
-    observed nodes relax towards a level that the clock sets, and that level is what a word learns.
+    The clock is frozen. A word learns the level, set by the clock, that the observed nodes relax to.
     """
 
     def __init__(
@@ -46,24 +44,9 @@ class ClockedNetworks(PaperNetworks):
         if not 0 <= motion < 1:
             raise ValueError(f"motion must be from 0 to below 1, not {motion}")
         super().__init__(width, words, paths, hidden, prior / leak**2, rounds)
-        self.motion, self.jitter = motion, jitter
-        self.rise = 2.0 * hidden  # of each hidden node over a word: neighbours switch on 2 apart
-        switches = (torch.arange(hidden) + 0.5) / hidden
-        start = diffnet.FixedStart(
-            -self.rise * switches, torch.full((hidden, 1), self.rise * offset)
-        )
-        self.bank = diffnet.NetworkBank(
-            len(words),
-            width,
-            hidden,
-            paths=paths,
-            leak=leak,
-            hidden_leak=0.0,
-            learn_dispersion=True,
-            learn_initial=True,
-            lateral=False,
-            hidden_start=start,
-            hidden_dispersion=torch.zeros(hidden, 1),
+        self.motion, self.clock = motion, Clock(hidden, jitter, offset, frozen=True)
+        self.bank = self.clock.bank(
+            len(words), width, paths=paths, leak=leak, learn_dispersion=True, learn_initial=True
         )
         self.span = torch.nn.Buffer(torch.ones(()))  # the steps of a typical training clip
         self.variance = StagewiseVariance(stages, width)
@@ -82,9 +65,7 @@ class ClockedNetworks(PaperNetworks):
         span = max(1.0, frames / sequences - 1)
         networks = self.bank.networks
         self.span.fill_(span)
-        networks.weight.zero_()
-        networks.bias[:, : networks.hidden] = self.rise / span
-        networks.hidden_dispersion.fill_(self.rise * self.jitter / math.sqrt(span))
+        self.clock.set(self.bank, span)
         self.variance.fit(batches, self.words, self.motion, math.exp(-networks.leak), group)
         curve, takes = (
             super().fit(batches, generator, group),

@@ -37,6 +37,7 @@ DERIVATIVES = {
     "jvp": lambda f, x: torch.func.jvp(f, (x,), (x,)),
     "jvp by two backwards": lambda f, x: functional.jvp(f, x, x),
     "dual": dual,
+    "grad of grad": lambda f, x: torch.func.grad(lambda y: torch.func.grad(f)(y).sum())(x),
 }
 
 
@@ -44,7 +45,7 @@ DERIVATIVES = {
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
 def test_any_derivative_but_the_gradient_is_refused(likelihood, derivative):
     model = LIKELIHOODS[likelihood]()
-    with pytest.raises(RuntimeError, match=r"second derivative|forward.mode|functorch"):
+    with pytest.raises(RuntimeError, match=r"second derivative|forward.mode"):
         DERIVATIVES[derivative](lambda x: model(x).sum(), torch.randn(2, 4, 3).double())
 
 

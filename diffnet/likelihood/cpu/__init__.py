@@ -18,6 +18,7 @@ from diffnet.likelihood.operands import Estimate, Operands, Options, shape_of, s
 from diffnet.likelihood.stages import Stages, StepGradient, Timing, row_numbers
 from diffnet.noise import keys_for
 from diffnet.steps import Sequences
+from seqbatch.kernels import note_kernel
 from seqbatch.kernels.threads import run_in_chunks
 
 _VALUE_STEPS = 384  # in a part: few enough that they stay in the cache until their paths are run
@@ -74,6 +75,7 @@ class Kernels(Stages):
         return self.uniform_timing
 
     def estimate_steps(self, o: Operands, data: Sequences, timing: Timing) -> Estimate:
+        note_kernel("numba")
         options, new = self.options, o.x.new_empty
         value, weights = new(self.shape), new((self.sequences, options.paths))
         saved = [new(shape) for shape in self.saved]

@@ -77,6 +77,16 @@ def estimate_parts(
                 work.evidence[at:], table, seed, keys[m], m, weights, means, products,
             )  # fmt: skip
             at += len(table)
+            if len(means):  # nothing reads the padding, but results must repeat
+                _clear(residuals[m], len(table) * observed)
+                for t in range(len(table), frames - 1):
+                    _clear(means[m, t], 0)
+
+
+@borrowing_helper
+def _clear(numbers: Any, first: int) -> None:
+    for i in range(first, len(numbers)):
+        numbers[i] = 0
 
 
 @borrowing_helper
