@@ -26,6 +26,7 @@ def moments_kernel(
     Each tile gets the sum of their products with z, and each sequence u · E[ε] and
     u · E[ε² − 1] of a learned start.
     """
+    chunk_size, group = paths.grouping(chunk_size, group, C)
     D = Sizes(hidden, observed, nodes, sources, start_sources, path_count, chunk_size, group)
     n, first, b, place, real = paths.locate(batch, D, C)
     net, base, h = row_of(n, net_repeat, net_count), n.to(tl.int64) * batch, tl.arange(0, C.width)

@@ -22,6 +22,15 @@ from diffnet.likelihood.cuda import layout
 
 
 @triton.jit
+def grouping(chunk: tensor, group: tensor, C: tl.constexpr) -> tuple:
+    """As constants if a tile is of one sequence: its rows can then share their pointers."""
+    if C.chunked:
+        return tl.cast(C.rows, tl.int32), tl.cast(1, tl.int32)
+    else:
+        return chunk, group
+
+
+@triton.jit
 def locate(batch: tensor, D: tl.tuple, C: tl.constexpr) -> tuple:
     """The program's network, its first sequence, and each row's sequence and place in its chunk.
 

@@ -51,7 +51,8 @@ def tiles_of(o: Operands, options: Options) -> Tiles:
     # Three sequences of 20 paths fill 64 rows, but few sequences need more, smaller programs.
     few = math.prod(shape_of(o)) < _FEW_SEQUENCES and options.paths <= 32
     rows = 32 if small or few else 64
-    features = 64 if 32 < observed <= 64 and not small else 32  # a loop over 64 would spill too
+    # A loop over tiles of 64 features would spill too.
+    features = 64 if 32 < observed <= 64 and not small else 32
     return Tiles(
         width=width,
         columns=8 if _columns(o) <= 8 else width,

@@ -29,6 +29,7 @@ def weights_kernel(
     value: tensor, hidden: tensor, observed: tensor, nodes: tensor, sources: tensor,
     start_sources: tensor, path_count: tensor, chunk_size: tensor, group: tensor, C: tl.constexpr,
 ) -> None:  # fmt: skip
+    chunk_size, group = paths.grouping(chunk_size, group, C)
     D = Sizes(hidden, observed, nodes, sources, start_sources, path_count, chunk_size, group)
     n, first, b, place, real = paths.locate(batch, D, C)
     net, base, h = row_of(n, net_repeat, net_count), n.to(tl.int64) * batch, tl.arange(0, C.width)
