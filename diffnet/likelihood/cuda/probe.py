@@ -29,6 +29,7 @@ class Trial(NamedTuple):
     batch: int
     frames: int
     paths: int
+    spare: int  # columns that the nodes leave of their tiles
     leak: float
     hidden_leak: float
 
@@ -67,8 +68,8 @@ def probe(variant: Variant, device: torch.device) -> None:
 
 def _trials(tiles: Tiles) -> list[Trial]:
     """Many steps of few paths, which share a tile if they may; then few steps of many paths."""
-    paths = (tiles.rows + 6, 2 * tiles.rows + 1) if tiles.chunked else (9, tiles.rows - 3)
-    return [Trial(7, 11, paths[0], 0.4, 0.0), Trial(2, 4, paths[1], 0.0, 0.7)]
+    paths = (tiles.rows + 6, 2 * tiles.rows + 1) if tiles.chunked else (9, tiles.rows)
+    return [Trial(7, 11, paths[0], 3, 0.4, 0.0), Trial(2, 4, paths[1], 0, 0.0, 0.7)]
 
 
 def _parts(gradient: Gradient, o: Operands) -> dict[str, Tensor]:
@@ -99,10 +100,11 @@ def _options(variant: Variant, trial: Trial) -> Options:
 
 
 def _operands(variant: Variant, trial: Trial, generator: torch.Generator) -> Operands:
-    """The nodes nearly fill their tiles, or run into a second one if they may."""
     tiles, batch, frames = variant.tiles, trial.batch, trial.frames
-    hidden, observed = tiles.columns - 3, tiles.features + (5 if tiles.wide else -3)
-    nodes, sources = hidden + observed, hidden if tiles.diagonal else hidden + 2
+    hidden, observed = tiles.columns - trial.spare, tiles.features - trial.spare
+    if tiles.wide:
+        observed += 8
+    nodes, sources = hidden + observed, hidden if tiles.diagonal else tiles.columns - 1
 
     def normal(*shape: int, scale: float = 0.3) -> Tensor:
         return scale * torch.randn(shape, generator=generator, dtype=torch.float32)
