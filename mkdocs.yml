@@ -26,6 +26,7 @@ nav:
       - hmm.md
       - hmm-words.md
       - manifolds.md
+      - gpu.md
   - The project:
       - results.md
       - architecture.md
