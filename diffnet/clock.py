@@ -32,7 +32,7 @@ class Clock:
         """Networks with this clock's start, which are ready to be `set`."""
         switches = (torch.arange(self.hidden) + 0.5) / self.hidden
         spread = torch.full((self.hidden, 1), self.rise * self.offset)
-        # A dispersion of low rank keeps the hidden drift fixed, and zeros have low rank at any size.
+        # Noise of low rank keeps the hidden drift fixed. Zeros have low rank even for one node.
         noise = torch.zeros(self.hidden, 1) if self.frozen else self._dispersion(1.0)
         return NetworkBank(
             classes,

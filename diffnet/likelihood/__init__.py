@@ -1,7 +1,7 @@
 """The likelihood of observed sequences, eq. 8, and its gradient, eq. 15, of a network.
 
 `diffnet.equations` has their literal form. Here `stages` computes them on any device, `cpu` in
-two Numba kernels, and `cuda` in a few Triton kernels. `shared_paths` is for a bank of frozen clocks.
+two Numba kernels, and `cuda` in a few Triton kernels. `shared_paths` is for frozen clocks.
 """
 
 from typing import Any

@@ -1,7 +1,7 @@
 """Eq. 8 as a function whose gradient is eq. 15, and not the derivative of the paths.
 
-Whatever traces or transforms torch sees the operators `diffnet::estimate` and `diffnet::gradient`. Other calls go
-around torch's dispatcher, which would take longer than a small batch does on a GPU.
+Whatever traces or transforms torch sees the operators `diffnet::estimate` and `diffnet::gradient`.
+Other calls go around torch's dispatcher, which would take longer than a small batch does on a GPU.
 """
 
 import math
@@ -98,8 +98,9 @@ def _saved_size(o: Operands, options: Options) -> int:
 def _estimate(*arguments: Any) -> tuple[Tensor, ...]:
     o, options, _ = _unpack(arguments)
     value, weights, saved = plan_for(o, options).estimate(o)
-    room = o.x.new_zeros(_saved_size(o, options) - sum(map(torch.numel, saved)))
-    return value, weights, torch.cat([*map(torch.flatten, saved), room])
+    if spare := _saved_size(o, options) - sum(map(torch.numel, saved)):
+        saved = [*saved, o.x.new_zeros(spare)]
+    return value, weights, torch.cat([*map(torch.flatten, saved)]) if saved else o.x.new_empty(0)
 
 
 def _allocate_estimate(*arguments: Any) -> tuple[Tensor, ...]:

@@ -20,7 +20,7 @@ from seqbatch.ranks import Group
 class ClockedNetworks(PaperNetworks):
     """Networks whose hidden nodes are a noisy clock, and whose observed nodes leak towards it.
 
-    The clock is frozen. A word learns the level, set by the clock, that the observed nodes relax to.
+    The clock is frozen. A word learns the levels that it sets for the observed nodes.
     """
 
     def __init__(

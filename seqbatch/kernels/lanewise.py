@@ -115,6 +115,20 @@ def store_first(_: Any, array: Any, index: Any, count: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Begin to bring `array[index]` into the cache. It may lie outside the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(
+            _address(context, builder, signature, arguments), cgutils.voidptr_t
+        )
+        to_read, second_level, of_data = _INDEX(0), _INDEX(2), _INDEX(1)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, to_read, second_level, of_data)
+
+    return types.none(array, index), emit
+
+
+@intrinsic
 def accumulate(_: Any, array: Any, index: Any, value: Any) -> Any:
     """Add `value` to the numbers from `array[index]` on, which may be of higher precision."""
 

@@ -98,27 +98,28 @@ _eight_by_one = _product_tile(_TALLEST_TILE, 1)
 
 @borrowing_helper
 def multiply(
-    out: Any, left: Any, right: Any, rows: int, depth: int, columns: int, first: int, add: bool
+    out: Any, left: Any, right: Any, rows: int, depth: int, columns: int, lower: int, add: bool
 ) -> None:
-    """out[:rows, :columns] = left[:rows, :depth] @ right[:depth, first : first + columns].
+    """out[:rows, :columns] = left[:rows, :depth] @ right[:depth, :columns], or += with `add`.
 
-    With `add` it is added to `out`. `left` may be a transpose.
+    `left` may be a transpose. Its first `lower` rows are zero above the diagonal.
     """
     j = 0
     while j < columns:
         vectors = (columns - j + LANES - 1) // LANES
-        if vectors == 1:
-            for i in range(0, rows, _TALLEST_TILE):
-                _eight_by_one(out, (i, j), left, (i, 0), right, (0, first + j), depth, add)
-            j += LANES
-        elif vectors in (2, 4):
-            for i in range(0, rows, 4):
-                _four_by_two(out, (i, j), left, (i, 0), right, (0, first + j), depth, add)
-            j += 2 * LANES
-        else:
-            for i in range(0, rows, 4):
-                _four_by_three(out, (i, j), left, (i, 0), right, (0, first + j), depth, add)
-            j += 3 * LANES
+        vectors = 2 if vectors == 4 else min(vectors, 3)
+        height = _TALLEST_TILE if vectors == 1 else 4
+        i = 0
+        while i < rows:
+            used = i + height if i + height <= lower else depth
+            if vectors == 1:
+                _eight_by_one(out, (i, j), left, (i, 0), right, (0, j), used, add)
+            elif vectors == 2:
+                _four_by_two(out, (i, j), left, (i, 0), right, (0, j), used, add)
+            else:
+                _four_by_three(out, (i, j), left, (i, 0), right, (0, j), used, add)
+            i += height
+        j += vectors * LANES
 
 
 @intrinsic
@@ -150,8 +151,8 @@ def add_dots(
 ) -> None:
     """out[:rows, :columns] += left[:rows, :depth] @ right[:columns, first : first + depth]ᵀ.
 
-    `depth` is a multiple of `LANES`. Of the first `lower` rows, only the lower triangle is right.
+    `depth` is rounded up to whole vectors. Of the first `lower` rows, only the lower triangle is right.
     """
     for i in range(0, rows, 4):
         for j in range(0, i + 4 if i + 4 <= lower else columns, 3):
-            _dot_tile(out, (i, j), left, (i, 0), right, (j, first), depth // LANES)
+            _dot_tile(out, (i, j), left, (i, 0), right, (j, first), (depth + LANES - 1) // LANES)

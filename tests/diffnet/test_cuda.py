@@ -226,10 +226,9 @@ def test_a_variant_first_met_in_a_capture_waits_for_its_check(first_use, monkeyp
 def test_the_saved_shapes_are_known_without_running_anything(on_triton):
     net, x = DiffusionNetwork(3, 2), torch.zeros(4, 6, 3)
     o, options = operands_of(net, x, None, None, Draw(20))
-    assert plans.triton_saved_shapes(o, options) == []
     on_triton()
     with kernels.watching_launches() as launches:
-        shapes = plans.triton_saved_shapes(o, options)
+        _, shapes = plans.possible_saved_shapes(o, options)
         assert not launches.checked
         assert shapes == [tensor.shape for tensor in plans.plan_for(o, options).estimate(o).saved]
 

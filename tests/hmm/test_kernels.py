@@ -17,7 +17,6 @@ from support.chains import (
 )
 from torch.testing import assert_close
 
-import hmm.kernels
 from hmm import forward_backward, viterbi
 
 
@@ -65,7 +64,7 @@ def test_the_operators_keep_torchs_rules(name, device):
     more = extras(name, c)
     c.emission.requires_grad_(name in OPERATORS[:3])
     checks = ["test_schema", "test_autograd_registration", "test_faketensor"]
-    torch.library.opcheck(getattr(hmm.kernels, name), (*c, *more), test_utils=checks)
+    torch.library.opcheck(getattr(torch.ops.hmm, name), (*c, *more), test_utils=checks)
 
 
 @pytest.mark.parametrize("topology", ["dense", "left_right"])

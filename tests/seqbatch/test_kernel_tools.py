@@ -13,7 +13,7 @@ from support.kernels import PACKAGES, ROOT
 from seqbatch.kernels import sources
 from seqbatch.kernels.elementary import exp, log, sigmoid
 from seqbatch.kernels.matrices import add_dots, multiply, scratch
-from seqbatch.kernels.simd import LANES, ROWS, load, product, round_up, store
+from seqbatch.kernels.simd import LANES, ROWS, load, product, store
 from seqbatch.kernels.threads import run_in_chunks
 
 
@@ -121,7 +121,7 @@ def product_both_ways(a, b):
     twice, dots = scratch(rows, columns, a), scratch(rows, columns, a)
     for add in False, False, True:
         multiply(twice, left, right, rows, depth, columns, 0, add)
-    add_dots(dots, left, transposed, rows, round_up(depth, LANES), columns, 0, 0)
+    add_dots(dots, left, transposed, rows, depth, columns, 0, 0)
     return twice[:rows, :columns], dots[:rows, :columns]
 
 

@@ -4,7 +4,6 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import intp, uintp
 
 from diffnet.likelihood.cpu.steps import (
     BLOCK,
@@ -14,10 +13,10 @@ from diffnet.likelihood.cpu.steps import (
     list_steps,
     observed_activities,
 )
-from seqbatch.kernels.lanewise import load_first
+from seqbatch.kernels.lanewise import load_first, prefetch
 from seqbatch.kernels.matrices import multiply, scratch
 from seqbatch.kernels.simd import LANES, load, store
-from seqbatch.kernels.threads import borrowing_helper, kernel
+from seqbatch.kernels.threads import borrowing_helper, inline, kernel
 
 
 class Network(NamedTuple):
@@ -69,7 +68,7 @@ def differentiate_parts(
         scratch(nodes, 1 + nodes, x), scratch(1, observed, x), scratch(hidden, hidden, x),
         scratch(hidden + sources, hidden, x), scratch(hidden, observed, x),
     )  # fmt: skip
-    steps = Steps(np.empty(most, uintp), np.empty(most, uintp), np.empty(most, uintp))
+    steps = Steps(np.empty(most, np.intp), np.empty(most, np.intp), np.empty(most, np.uintp))
     for item in range(begin, end):
         n, part = item // parts, item % parts
         first, last, base = part * size, min((part + 1) * size, batch), n * batch
@@ -145,18 +144,24 @@ def _add_block(
         b, t = steps.sequence[first + i], steps.time[first + i]
         up, reach = upstream[b], timing[steps.timing_row[first + i], t, 2]
         for j in range(0, observed, LANES):
-            residual = load_first(residuals, (b, intp(t) * observed + j), observed - j, 0)
+            prefetch(residuals, (b, (t + BLOCK) * observed + j))
+            residual = load_first(residuals, (b, t * observed + j), observed - j, 0)
             error = residual - reach * load(block.explained, (i, j))
             store(sums.squares, (0, j), load(sums.squares, (0, j)) + up * error * error)
             store(block.innovations, (i, hidden + j), up * reach * load(net.scale, (0, j)) * error)
-        for j in range(hidden):
-            activity[b, t, j] = block.activity[i, j]
-        for j in range(nodes if len(innovations) else 0):
-            innovations[b * uintp(timing.shape[1]) + t, j] = block.innovations[i, j]
+        _copy(block.activity[i], activity[b, t])
+        if len(innovations):
+            _copy(block.innovations[i], innovations[b * timing.shape[1] + t])
     multiply(
         sums.outer, block.innovations.T, block.regressors, nodes, rows, net.regressors, 0, True
     )
     multiply(sums.means, block.activity.T, block.z, hidden, rows, hidden, 0, True)
+
+
+@inline
+def _copy(source: Any, out: Any) -> None:
+    for j in range(len(out)):
+        out[j] = source[j]
 
 
 @borrowing_helper

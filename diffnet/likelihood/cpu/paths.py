@@ -15,7 +15,7 @@ from seqbatch.kernels.threads import borrowing_helper, helper, inline
 
 _MOST_PATHS = 48  # in a block
 _MOST_NUMBERS = 1 << 22  # that a block keeps, so long sequences take smaller blocks
-_STEPS_A_PRODUCT = 16  # steps whose moments are one matrix product
+_STEPS_A_PRODUCT = 32  # steps whose moments are one matrix product
 _NEGLIGIBLE = -50  # a log-weight below the best; lower ones would make slow subnormal products
 
 
@@ -28,15 +28,16 @@ class Paths(NamedTuple):
     is_diagonal: bool  # the dispersion
     dispersion: Any  # (H, K)
     words: Any  # (5, K · P), for `four_steps`
-    noise: Any  # (steps, K · P): ε. Without moments, only the present steps' ε and z are kept
-    z: Any  # (H, steps · W)
+    noise: Any  # (steps, K · P): ε. Without moments, only the present four steps are kept
+    history: Any  # (H, steps · P): z, kept only for the moments
+    z: Any  # (H, W)
     state: Any  # (H, W)
-    feedback: Any  # (2H, W): curvature z, above recurrent z
+    feedback: Any  # (2H, W): half the curvature times z, above recurrent z
     sources_now: Any  # (K, W): one step's ε
     shocks: Any  # (H, W): dispersion ε
     scores: Any  # (1, W): log w, in float64
     shares: Any  # (1, W): w, relative to the best path so far
-    weighted: Any  # (H + K, _STEPS_A_PRODUCT · W): z and ε, times their shares
+    weighted: Any  # (H + K, _STEPS_A_PRODUCT · P): z and ε, times their shares
     products: Any  # (H + K, H)
     log_weights: Any  # (all the paths,)
 
@@ -56,14 +57,15 @@ def allocate_paths(dispersion: Any, steps: int, paths: int, moments: bool, like:
         hidden, sources, size, is_diagonal, matrix,
         words=np.zeros((5, round_up(sources * size, LANES)), np.uint32),
         noise=scratch(kept, sources * size, like),
-        z=scratch(hidden, kept * width, like),
+        history=scratch(hidden, kept * size, like),
+        z=scratch(hidden, width, like),
         state=scratch(hidden, width, like),
         feedback=scratch(2 * hidden, width, like),
         sources_now=scratch(sources, width, like),
         shocks=scratch(hidden, width, like),
         scores=np.empty((1, width), np.float64),
         shares=scratch(1, width, like),
-        weighted=scratch(hidden + sources, min(kept, _STEPS_A_PRODUCT) * width, like),
+        weighted=scratch(hidden + sources, min(kept, _STEPS_A_PRODUCT) * size, like),
         products=scratch(hidden + sources, hidden, like),
         log_weights=np.empty(paths, np.float64),
     )  # fmt: skip
@@ -130,17 +132,19 @@ def _run_block(
     hidden, width, state, z = p.hidden, p.scores.shape[1], p.state, p.z
     for t in range(len(table)):
         decay, gain, spread, reach = table[t, 0], table[t, 1], table[t, 2], table[t, 3]
-        at, row = (t * width, t) if keep else (0, t % 4)
-        for i in range(hidden):
-            for j in range(0, width, LANES):
-                store(z, (i, at + j), sigmoid(load(state, (i, j))))
+        row = t if keep else t % 4
+        for j in range(0, width, LANES):
+            for i in range(hidden):
+                store(z, (i, j), sigmoid(load(state, (i, j))))
         rows = 2 * hidden if is_recurrent else hidden
-        multiply(p.feedback, feedback, z, rows, hidden, width, at, False)
+        multiply(p.feedback, feedback, z, rows, hidden, width, hidden, False)
         for j in range(0, width, LANES):
             terms = zero_like(z)
             for i in range(hidden):
-                slope = broadcast(evidence, (t, i)) - 0.5 * load(p.feedback, (i, j)) * reach
-                terms = terms + load(z, (i, at + j)) * slope
+                slope = broadcast(evidence, (t, i)) - reach * load(p.feedback, (i, j))
+                terms = terms + load(z, (i, j)) * slope
+                if keep:  # the next step replaces the spare lanes
+                    store(p.history, (i, t * p.size + j), load(z, (i, j)))
             accumulate(p.scores, (0, j), reach * terms)
 
         if t + 1 == len(table):  # no observation depends on the last step's move
@@ -152,8 +156,8 @@ def _run_block(
                 for j in range(0, width, LANES):
                     store(p.sources_now, (k, j), load(p.noise, (row, k * p.size + j)))
             multiply(p.shocks, p.dispersion, p.sources_now, hidden, p.sources, width, 0, False)
-        for i in range(hidden):
-            for j in range(0, width, LANES):
+        for j in range(0, width, LANES):
+            for i in range(hidden):
                 pull = broadcast(drive, (t, i))
                 if is_recurrent:
                     pull = pull + load(p.feedback, (hidden + i, j))
@@ -167,21 +171,23 @@ def _run_block(
 @inline
 def _add_moments(p: Any, table: Any, means: Any) -> None:
     """Add the block's paths, by their shares, to the moments of `Rollout`."""
-    hidden, width = p.hidden, p.scores.shape[1]
+    hidden, size, rows = p.hidden, p.size, p.hidden + p.sources
+    for i in range(hidden):  # the products run to the end of a vector
+        store(p.history, (i, len(table) * size), zero_like(p.z))
     for first in range(0, len(table), _STEPS_A_PRODUCT):
         last = min(first + _STEPS_A_PRODUCT, len(table))
         for t in range(first, last):
-            at, gain, spread, reach = (t - first) * width, table[t, 1], table[t, 2], table[t, 3]
+            at, gain, spread, reach = (t - first) * size, table[t, 1], table[t, 2], table[t, 3]
             push = gain / spread if t + 1 < len(table) else gain - gain
             for i in range(hidden):
-                means[t, i] += _weigh(p, p.z, i, t * width, reach * reach, i, at)
+                means[t, i] += _weigh(p, p.history, i, t * size, reach * reach, i, at)
             for k in range(p.sources):
-                mean = _weigh(p, p.noise, t, k * p.size, push, hidden + k, at)
+                mean = _weigh(p, p.noise, t, k * size, push, hidden + k, at)
                 means[t, uintp(hidden + k)] += push * mean
-        depth = (last - first) * width
-        add_dots(
-            p.products, p.weighted, p.z, hidden + p.sources, depth, hidden, first * width, hidden
-        )
+        depth = (last - first) * size
+        for i in range(rows):
+            store(p.weighted, (i, depth), zero_like(p.z))
+        add_dots(p.products, p.weighted, p.history, rows, depth, hidden, first * size, hidden)
 
 
 @inline

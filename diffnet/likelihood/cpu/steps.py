@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from seqbatch.kernels.elementary import sigmoid
-from seqbatch.kernels.lanewise import load_first
+from seqbatch.kernels.lanewise import load_first, prefetch
 from seqbatch.kernels.simd import LANES, store
 from seqbatch.kernels.threads import borrowing_helper, inline
 
@@ -43,6 +43,7 @@ def observed_activities(out: Any, column: int, x: Any, steps: Any, first: int, r
     for i in range(rows):
         b, t = steps.sequence[first + i], steps.time[first + i]
         for j in range(0, observed, LANES):
+            prefetch(x, (b, t + BLOCK, j))
             store(out, (i, column + j), sigmoid(load_first(x, (b, t, j), observed - j, 0)))
 
 

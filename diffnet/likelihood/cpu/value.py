@@ -14,7 +14,7 @@ from diffnet.likelihood.cpu.steps import (
     list_steps,
     observed_activities,
 )
-from seqbatch.kernels.lanewise import load_first, total
+from seqbatch.kernels.lanewise import load_first, prefetch, total
 from seqbatch.kernels.matrices import multiply, scratch
 from seqbatch.kernels.simd import LANES, load, store, zero_like
 from seqbatch.kernels.threads import borrowing_helper, kernel
@@ -27,7 +27,7 @@ class Network(NamedTuple):
     inputs: Any  # (O, O + H): the transpose of the lateral and the sensing weights
     scale: Any  # (1, O): 1 / σ, and then zeros
     readout: Any  # (O, H), in units of σ
-    feedback: Any  # (2H, H): the curvature, above the recurrent weights
+    feedback: Any  # (2H, H): half the curvature, above the recurrent weights
 
 
 class Work(NamedTuple):
@@ -55,7 +55,7 @@ def estimate_parts(
         scratch(BLOCK, observed, x), scratch(BLOCK, nodes, x), scratch(most, hidden, x),
         scratch(most, hidden, x), np.empty(batch, np.float64),
     )  # fmt: skip
-    steps = Steps(np.empty(most, np.uintp), np.empty(most, np.uintp), np.empty(most, np.uintp))
+    steps = Steps(np.empty(most, np.intp), np.empty(most, np.intp), np.empty(most, np.uintp))
     paths = allocate_paths(dispersion, frames - 1, weights.shape[1], len(means) > 0, x)
     for item in range(begin, end):
         n, first = item // parts, item % parts * size
@@ -106,6 +106,8 @@ def _lay_out(net: Any, bias: Any, weight: Any, log_dispersion: Any, lateral: boo
             net.inputs[j, observed + i] = weight[i, hidden + j]
         for j in range(hidden):
             net.feedback[hidden + i, j] = weight[i, j]
+            # The lower triangle alone gives ½ zᵀ curvature z, with half the products.
+            net.feedback[i, j] *= 1 if j < i else 0.5 if j == i else 0
 
 
 @borrowing_helper
@@ -132,12 +134,13 @@ def _regress(
             terms = zero_like(x)
             for j in range(0, observed, LANES):
                 unit, before = load(net.scale, (0, j)), load_first(x, (b, t, j), observed - j, 0)
-                move = load_first(x, (b, np.intp(t) + 1, j), observed - j, 0) - decay * before
+                move = load_first(x, (b, t + 1, j), observed - j, 0) - decay * before
                 predicted = reach * unit * (load(drift, (i, j)) + load(net.bias, (0, j)))
                 error = inverse_spread * unit * move - predicted
                 store(block, (i, j), error)
                 if len(residuals):  # what runs over is replaced by the next step's
-                    store(residuals, (base + np.intp(b), np.intp(t) * observed + j), error)
+                    prefetch(residuals, (base + b, (t + BLOCK) * observed + j))
+                    store(residuals, (base + b, t * observed + j), error)
                 if ratio:
                     terms = terms + predicted * (error + 0.5 * predicted)
                 else:
