@@ -1,11 +1,9 @@
 """The default features of a mouth."""
 
 import zlib
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,7 +20,7 @@ from seqbatch.ranks import Group
 from tracking.warping import warped
 
 _RATE = 27  # frames a second, about: faster clips are thinned, and slower ones filled in
-_PICTURES_AT_ONCE = {"cpu": 256, "cuda": 32_768}  # few enough for the cache, or for any card
+_PICTURES_AT_ONCE = 400  # few enough for the cache
 _PARTS = {
     "levels": (levels, 1.3),
     "gradients": (oriented_gradients, 1.0),
@@ -32,15 +30,6 @@ _PARTS = {
 # The most that a copy is scaled, shifted and turned, as shares of half the picture; how far its
 # gamma is from 1; and the share of it that is cut at each end.
 _SCALE, _SHIFT, _TURN, _GAMMA, _TRIM = 0.1, (0.08, 0.16), 0.08, 0.3, 0.1
-
-
-class _Views(NamedTuple):
-    """Views of equally many frames, before they are augmented."""
-
-    images: Tensor  # (views, frames, height, width)
-    aspects: Tensor  # (views, frames)
-    times: Tensor  # (views, frames)
-    changes: Tensor  # (views, 8), from −1 to 1
 
 
 class Appearance(Features):
@@ -84,26 +73,15 @@ class Appearance(Features):
         self.recipe = {"parts": self.parts, "copies": copies, "kept": [looks, pace, seed_from]}
 
     def measure(self, segment: Segment) -> ClipBatch:
-        return self.measure_all([segment], torch.device("cpu"))[0]
-
-    def measure_all(self, segments: Sequence[Segment], device: torch.device) -> list[ClipBatch]:
-        views, count = [*map(self._views, segments)], 1 + self.copies
-        by_frames, measured = defaultdict(list), {}
-        for number, own in enumerate(views):
-            by_frames[own.times.shape[1]].append(number)
-        for frames, numbers in by_frames.items():
-            size = max(1, _PICTURES_AT_ONCE.get(device.type, 256) // frames)
-            stacked = zip(*(views[number] for number in numbers), strict=True)
-            *shared, changes = (torch.cat(part).to(device) for part in stacked)
-            chunks = (
-                _Views._make([*(part[rows // count] for part in shared), changes[rows]])
-                for rows in torch.arange(len(changes), device=device).split(size)
-            )
-            described = zip(*map(self._described, chunks), strict=True)
-            clips = (torch.cat(part).cpu().split(count) for part in described)
-            for number, x, times, lengths in zip(numbers, *clips, strict=True):
-                measured[number] = ClipBatch(x.clone(), times, lengths, torch.arange(count))
-        return [measured[number] for number in range(len(segments))]
+        assert segment.aspects is not None
+        times, changes = paced(segment.times), self._changes(segment)
+        images, aspects = (
+            interpolate(part, segment.times, times) for part in (segment.x, segment.aspects)
+        )
+        chunks = changes.split(max(1, _PICTURES_AT_ONCE // len(times)))
+        described = zip(*(self._described(images, aspects, times, c) for c in chunks), strict=True)
+        x, times, lengths = map(torch.cat, described)
+        return ClipBatch(x, times, lengths, torch.arange(len(changes)))
 
     def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
         self.projection.fit(batches, words, group)
@@ -115,36 +93,34 @@ class Appearance(Features):
         """The descriptors, without the aspect and the pace, which depend on how a clip was cut."""
         return replace(batch, x=batch.x[..., : -2 if self.pace else -1])
 
-    def _views(self, segment: Segment) -> _Views:
-        """Its one row of pictures stands for all its views, until it is on the device."""
-        assert segment.aspects is not None
-        times = paced(segment.times)
-        images, aspects = (
-            interpolate(part, segment.times, times) for part in (segment.x, segment.aspects)
-        )
+    def _changes(self, segment: Segment) -> Tensor:
+        """How each view is augmented: `(views, 8)` from −1 to 1, and zeros for the clip itself."""
         seed = zlib.crc32(segment.x.contiguous().numpy().data)
         if self.seed_from == "file" and segment.digest:
             seed = int(segment.digest[:15], 16)
         changes = torch.rand(1 + self.copies, 8, generator=torch.Generator().manual_seed(seed))
         changes[0] = 0.5
-        return _Views(images[None], aspects[None], times[None], 2 * changes - 1)
+        return 2 * changes - 1
 
-    def _described(self, views: _Views) -> tuple[Tensor, Tensor, Tensor]:
+    def _described(
+        self, images: Tensor, aspects: Tensor, times: Tensor, changes: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """The features, times and lengths of views, each trimmed and moved to frame 0."""
-        images, frames = _augmented(views.images, views.changes[:, :6]), views.times.shape[1]
-        starts, ends = (views.changes[:, 6:].abs() * _TRIM * frames).round().long().T
+        images, frames = _augmented(images, changes[:, :6]), len(times)
+        starts, ends = (changes[:, 6:].abs() * _TRIM * frames).round().long().T
         lengths = frames - starts - ends
-        kept = (starts[:, None] + torch.arange(frames, device=starts.device)).clamp(max=frames - 1)
-        rows = torch.arange(len(kept), device=kept.device)[:, None]
+        kept = (starts[:, None] + torch.arange(frames)).clamp(max=frames - 1)
+        rows = (kept + frames * torch.arange(len(kept))[:, None]).flatten()
         weights = (frame_mask(lengths, frames) / lengths[:, None])[:, None]
 
         columns = []
         for name in self.parts:
             describe, weight = _PARTS[name]
-            x = describe(images)[rows, kept]
-            looks = 0 if name == "flow" else self.looks  # flow says nothing of a still picture
-            columns.append(weight * (_motion(x, weights) + looks * normalize(weights @ x, dim=2)))
-        aspects, times = views.aspects[rows, kept, None], views.times[rows, kept]
+            x = describe(images).flatten(0, 1).index_select(0, rows).unflatten(0, kept.shape)
+            columns.append(_motion(x, weights, weight))
+            if self.looks and name != "flow":  # flow says nothing of a still picture
+                columns[-1] += weight * self.looks * normalize(weights @ x, dim=2)
+        aspects, times = aspects[kept, None], times[kept]
         columns.append(2 * (aspects - weights @ aspects))
         times = times - times[:, :1]
         if self.pace:
@@ -175,16 +151,18 @@ def _augmented(images: Tensor, changes: Tensor) -> Tensor:
     turn = _TURN * turns[..., None] * changes.new_tensor([[0, 1], [-1, 0]])
     shift = (shifts * changes.new_tensor(_SHIFT))[..., None]
     maps = torch.cat([(1 + _SCALE * scales).diag_embed() + turn, shift], -1)
-    images = warped(((images + 1e-3).log() * (1 + _GAMMA * gammas[..., None, None])).exp(), maps)
-    images = images - images.mean((1, 2, 3), keepdim=True)
-    return images / (images.square().mean((1, 2, 3), keepdim=True).sqrt() + 1e-4)
+    relit = ((images + 1e-3).log_() * (1 + _GAMMA * gammas[..., None, None])).exp_()
+    views = warped(relit, maps).flatten(1)
+    views -= views.mean(1, keepdim=True)
+    views /= views.norm(dim=1, keepdim=True) / images.numel() ** 0.5 + 1e-4
+    return views.unflatten(1, images.shape)
 
 
-def _motion(x: Tensor, weights: Tensor) -> Tensor:
-    """Each frame's departure from its view's mean, scaled to a mean square length of one."""
+def _motion(x: Tensor, weights: Tensor, size: float) -> Tensor:
+    """Each frame's departure from its view's mean, scaled to a typical length of `size`."""
     departures = x - weights @ x
     # Numbers that vary a lot are partly quietened: by how much they vary depends on the speaker.
     variances = weights @ departures.square()
     scales = (variances + variances.mean(2, keepdim=True) + 1e-8).rsqrt()
     length = (variances * scales.square()).sum(2, keepdim=True).sqrt()
-    return departures * (scales / (length + 0.1))
+    return departures.mul_(size * scales / (length + 0.1))

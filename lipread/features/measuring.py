@@ -38,15 +38,16 @@ def measured(
 ) -> Iterator[tuple[Clip, Take | str]]:
     """Each clip with its take, or with why it cannot be read, in any order.
 
-    Workers measure too, unless a GPU can do so for many clips at once.
+    Workers measure too, unless the features have a way to do so for many clips at once on a GPU.
     """
+    together = device.type != "cpu" and type(features).measure_all is not Features.measure_all
     forks = threading.current_thread() is threading.main_thread()
     workers = min(torch.get_num_threads(), len(clips) // _CHUNK // 2) * forks
     chunks: DataLoader[Clip] = DataLoader(
         clips,  # type: ignore[arg-type]
         _CHUNK,
         num_workers=workers * (workers > 1),
-        collate_fn=partial(_read, features, device.type == "cpu"),
+        collate_fn=partial(_read, features, not together),
         generator=torch.Generator(),  # or it would draw from the global one
     )
     waiting: list[tuple[Clip, Segment, list[Span]]] = []

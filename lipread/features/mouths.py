@@ -1,6 +1,5 @@
 """The default features of a mouth, with its pictures beside them for a learned encoder."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -19,9 +18,8 @@ _FRAMES, _SIZE = 24, (30, 40)
 class AppearanceWithPictures(Appearance):
     """Every clip's pictures have one shape, which lets a training step be one CUDA graph."""
 
-    def measure_all(self, segments: Sequence[Segment], device: torch.device) -> list[ClipBatch]:
-        pairs = zip(super().measure_all(segments, device), segments, strict=True)
-        return [replace(batch, pictures=_pictures(segment)[None]) for batch, segment in pairs]
+    def measure(self, segment: Segment) -> ClipBatch:
+        return replace(super().measure(segment), pictures=_pictures(segment)[None])
 
 
 def _pictures(segment: Segment) -> Tensor:

@@ -102,6 +102,14 @@ def exponent_of(_: Any, positive: Any) -> Any:
 
 
 @intrinsic
+def sqrt(_: Any, x: Any) -> Any:
+    def emit(builder: Any, x: Any) -> Any:
+        return _call(builder, f"llvm.sqrt.{_suffix(x.type)}", x.type, x)
+
+    return _lanewise(emit, x)
+
+
+@intrinsic
 def sigmoid(_: Any, x: Any) -> Any:
     """1 / (1 + e⁻ˣ), with x clamped to ±40, beyond which lie only slow subnormal products.
 

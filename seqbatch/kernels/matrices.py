@@ -151,7 +151,7 @@ def add_dots(
 ) -> None:
     """out[:rows, :columns] += left[:rows, :depth] @ right[:columns, first : first + depth]ᵀ.
 
-    `depth` is rounded up to whole vectors. Of the first `lower` rows, only the lower triangle is right.
+    `depth` is rounded up to whole vectors. The first `lower` rows get only their lower triangle.
     """
     for i in range(0, rows, 4):
         for j in range(0, i + 4 if i + 4 <= lower else columns, 3):

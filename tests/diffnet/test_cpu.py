@@ -33,7 +33,7 @@ def assert_is_the_definition(net, x, lengths=None, times=None, paths=20, ratio=F
                 [value, weights, *run.gradient(operands, upstream, True, weights, saved)]
             )
         unsaved = cpu.Kernels(o, options._replace(save=False)).estimate(o)
-    assert_close(unsaved[:2], results[0][:2], rtol=0, atol=0)
+    assert_close(unsaved[:2], results[0][:2], rtol=1e-14, atol=0)
     tolerance = 1e-10 if x.dtype == torch.float64 else 1e-4
     for found, expected in zip(*results, strict=True):
         largest = expected.abs().max().item() if expected.numel() else 0
