@@ -8,7 +8,7 @@ from jaxtyping import Float, Integer
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from diffnet.em import em_round
+from diffnet.em import em_round, em_rounds
 from diffnet.likelihood.shared_paths import shares_paths
 from diffnet.missing import completed, marked
 from diffnet.network import DiffusionNetwork, Keys, Lengths, Observations, Times
@@ -16,7 +16,7 @@ from diffnet.noise import draw_seed
 from diffnet.particle_filter import Missing, ParticleFilter
 from diffnet.statistics import Batch
 from diffnet.steps import as_times
-from seqbatch import frame_mask, length_buckets
+from seqbatch import Reiterable, frame_mask, length_buckets
 from seqbatch.checks import check_optional_tensors, check_tensor, converted, may_wait
 
 # Features of all the networks' sequences in one batch: it bounds the memory of a call.
@@ -61,11 +61,13 @@ class NetworkBank(nn.Module):
         if net.learns_dispersion:
             self._fit_units(x, lengths, missing)
         whole = self._standardised(x, lengths, times, missing)
+        dealt = Reiterable(lambda: self._dealt(whole, labels))
+        if missing is None:
+            em_rounds(net, dealt, rounds, self.paths, prior, generator)
+            return self
         for _ in range(rounds):
-            batches = self._dealt(whole, labels)
-            if missing is not None:
-                batches = (completed(net, batch, self.paths, generator) for batch in batches)
-            em_round(net, batches, self.paths, prior, generator)
+            drawn = (completed(net, batch, self.paths, generator) for batch in dealt)
+            em_round(net, drawn, self.paths, prior, generator)
         return self
 
     def forward(

@@ -5,6 +5,7 @@ quadratic, so one Newton step along eq. 15 reaches the maximum.
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from jaxtyping import Float
@@ -16,7 +17,15 @@ from diffnet.network import DiffusionNetwork, Lengths, Observations, Times
 from diffnet.noise import Draw, Resampling
 from diffnet.particle_filter import Missing
 from diffnet.process import Sample
-from diffnet.statistics import Batch, Moments, Statistics, gather
+from diffnet.statistics import (
+    Batch,
+    FrameStatistics,
+    Moments,
+    PathStatistics,
+    added,
+    frame_statistics,
+    path_statistics,
+)
 from seqbatch.ranks import Group, copy_first, summed
 
 
@@ -42,14 +51,13 @@ def fit_em(
     _check_network(net)
     if rounds < 1:
         raise ValueError(f"rounds must be at least 1, not {rounds}")
-    batch, history = marked(net, Batch(x, lengths, times), missing), []
-    for _ in range(rounds):
-        whole = batch if missing is None else completed(net, batch, paths, generator)
-        history.append(em_round(net, [whole], paths, prior, generator, resample))
-    return torch.stack(history)
+    batch = marked(net, Batch(x, lengths, times), missing)
+    if missing is None:
+        return em_rounds(net, [batch], rounds, paths, prior, generator, resample)
+    drawn = (completed(net, batch, paths, generator) for _ in range(rounds))
+    return torch.stack([em_round(net, [one], paths, prior, generator, resample) for one in drawn])
 
 
-@torch.no_grad()
 def em_round(
     net: DiffusionNetwork,
     batches: Iterable[Batch],
@@ -64,21 +72,40 @@ def em_round(
     With a `torch.distributed` `group`, each rank gives its own batches, and all end with the
     first rank's networks fitted to them all.
     """
+    return em_rounds(net, batches, 1, paths, prior, generator, resample, group)[0]
+
+
+@torch.no_grad()
+def em_rounds(
+    net: DiffusionNetwork,
+    batches: Iterable[Batch],
+    rounds: int,
+    paths: int = 20,
+    prior: float = 1.0,
+    generator: torch.Generator | None = None,
+    resample: bool = False,
+    group: Group = None,
+) -> Float[Tensor, "rounds ..."]:
+    """`em_round` so many times, over batches that are the same in each pass."""
     _check_network(net)
     if prior < 0:
         raise ValueError(f"prior must not be negative, not {prior}")
     copy_first(net, group)
-    total, draw = None, Draw(paths, generator, None, Resampling() if resample else None)
-    with net.full_precision():
-        for batch in batches:
-            statistics = gather(net, _as_batch(batch), draw)
-            total = statistics if total is None else total.merge(statistics)
-    if total is None:
-        raise ValueError("there are no batches to fit")
-    total = summed(total, group)
-    objective = total.log_prob.to(net.bias).view(net.batch_shape) + net.log_prior(prior)
-    _maximise(net, total, prior)
-    return objective
+    draw, history = Draw(paths, generator, None, Resampling() if resample else None), []
+    frames: Any = None
+    for number in range(rounds):
+        total = None
+        with net.full_precision():
+            for batch in map(_as_batch, batches):
+                if number == 0:
+                    frames = added(frames, frame_statistics(net, batch))
+                total = added(total, path_statistics(net, batch, draw))
+        if total is None:
+            raise ValueError("there are no batches to fit")
+        frames, total = summed(frames, group) if number == 0 else frames, summed(total, group)
+        history.append(total.log_prob.to(net.bias).view(net.batch_shape) + net.log_prior(prior))
+        _maximise(net, frames, total, prior)
+    return torch.stack(history) if history else net.bias.new_empty(0, *net.batch_shape)
 
 
 def _check_network(net: object) -> None:
@@ -98,7 +125,9 @@ def _as_batch(batch: object) -> Batch:
     return Batch(*batch)
 
 
-def _maximise(net: DiffusionNetwork, total: Statistics, prior: float) -> None:
+def _maximise(
+    net: DiffusionNetwork, data: FrameStatistics, total: PathStatistics, prior: float
+) -> None:
     hidden, nodes = net.hidden, net.hidden + net.observed
     drift = (
         torch.cat([net.bias[..., None], net.connections()], -1).double().view(-1, nodes, nodes + 1)
@@ -113,7 +142,7 @@ def _maximise(net: DiffusionNetwork, total: Statistics, prior: float) -> None:
     rows += sigma * change
     if net.learns_dispersion:
         squares = total.squares - (change * (2 * gradient - change @ gram)).sum(-1)
-        _fit_dispersion(net, squares.clamp(min=0) * sigma.squeeze(-1).square(), total.increments)
+        _fit_dispersion(net, squares.clamp(min=0) * sigma.squeeze(-1).square(), data.increments)
 
     if hidden and net.learns_hidden_drift:
         # Along the principal axes of their noise, the hidden nodes have a σ each too.
@@ -127,11 +156,13 @@ def _maximise(net: DiffusionNetwork, total: Statistics, prior: float) -> None:
     net.bias.copy_(drift[..., 0].view_as(net.bias))
     net.weight.copy_(drift[..., 1:].reshape_as(net.weight))
     if isinstance(net.observed_start, LearnedStart):
-        _fit_start(net.observed_start, total.first_frames, total.frames.pooled().variance())
+        _fit_start(net.observed_start, data.first_frames, data.frames.pooled().variance())
     if isinstance(net.hidden_start, LearnedStart):
         _fit_start(net.hidden_start, total.first_hidden, drift.new_ones(()))
         if net.hidden_start.coupling is not None:
-            _fit_coupling(net.hidden_start, net.hidden_start.coupling, total, prior)
+            _fit_coupling(
+                net.hidden_start, net.hidden_start.coupling, data.first_frames, total, prior
+            )
 
 
 def _ridge_step(slope: Tensor, gram: Tensor, ridge: Tensor) -> Tensor:
@@ -155,9 +186,11 @@ def _fit_start(start: LearnedStart, states: Moments, typical: Tensor) -> None:
     _fit_scale(start.log_scale, states.variance() * states.weight, states.weight, typical)
 
 
-def _fit_coupling(start: LearnedStart, coupling: Tensor, total: Statistics, prior: float) -> None:
+def _fit_coupling(
+    start: LearnedStart, coupling: Tensor, frames: Moments, total: PathStatistics, prior: float
+) -> None:
     """Regress the first hidden state on the first frame, and keep the variance that is left."""
-    frames, states = total.first_frames, total.first_hidden
+    states = total.first_hidden
     means = torch.cat([frames.mean(), states.mean()], -1)
     centred = total.first_products - frames.total[:, :, None] * means[:, None]
     gram, cross = centred.split([frames.total.shape[1], start.sources], -1)

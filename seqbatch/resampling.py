@@ -23,7 +23,9 @@ def interpolate(x: Tensor, times: Tensor, wanted: Tensor, lengths: Tensor | None
     rows, sequences = x.flatten(0, times.ndim - 1), times.shape[:-1]
     first = torch.arange(sequences.numel(), device=x.device).view(*sequences, 1) * times.shape[-1]
     fraction = fraction.to(x.dtype).view(*fraction.shape, *[1] * (x.ndim - times.ndim))
-    return rows[first + before].lerp(rows[first + after], fraction)
+    start, end = (rows.index_select(0, (first + frame).flatten()) for frame in (before, after))
+    shape = *before.shape, *rows.shape[1:]
+    return start.view(shape).lerp(end.view(shape), fraction)
 
 
 def locate(

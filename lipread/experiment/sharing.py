@@ -32,9 +32,15 @@ def shared_batches(
     for place, clip in enumerate(clips):
         parts[tester.get(place)].append(clip)
     for number, part in parts.items():
-        for batch in cache.batches(features, shuffled(part)):
+        for batch in cache.batches(features, _by_length(features, shuffled(part), cache)):
             size += sum(tensor.nbytes for tensor in batch.tensors().values())
             if size > _MOST_BYTES or len(batches) == _MOST_BATCHES:
                 return {}
             batches.append((number, batch.to(device)))
     return {fold: [batch for n, batch in batches if n != fold] for fold in range(len(folds))}
+
+
+def _by_length(features: Features, clips: list[Clip], cache: FeatureCache) -> list[Clip]:
+    """So that little of a batch is padding."""
+    frames = [take.batch.x.shape[1] for take in cache.takes(features, clips)]
+    return [clips[place] for place in sorted(range(len(clips)), key=frames.__getitem__)]

@@ -1,6 +1,6 @@
 """Padded batches of sequences, as features and recognisers take them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, compress
@@ -23,6 +23,7 @@ class _Sequences(Protocol):
 
 
 Batch = TypeVar("Batch", bound=_Sequences)
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,17 @@ class ClipBatch:
     pictures: Tensor | None = None  # (clips, frames, height, width) bytes, for a learned encoder
 
     @cached_property
-    def memo(self) -> dict[str, Any]:
-        """What has been computed from this batch alone, for folds that share it."""
+    def _memo(self) -> dict[str, Any]:
         return {}
+
+    def once(self, name: str, compute: Callable[[], Result]) -> Result:
+        """Something that depends on this batch alone, kept for the other folds that share it."""
+        if name not in self._memo:
+            result = compute()
+            if self.x.is_cuda:  # a fold on another stream may read it
+                torch.cuda.current_stream(self.x.device).synchronize()
+            self._memo[name] = result
+        return self._memo[name]
 
     @classmethod
     def of_views(cls, views: Sequence[tuple[Tensor, Tensor]]) -> "ClipBatch":
@@ -70,9 +79,13 @@ class ClipBatch:
         """Which of the batch's clips each sequence is a view of, `(batch,)`."""
         return (self.views == 0).cumsum(0) - 1
 
+    def frames(self) -> Tensor:
+        """All those that are not padding, `(frames, features)`."""
+        return self.x.flatten(0, 1).index_select(0, self.mask.flatten().nonzero()[:, 0])
+
     def progress(self, motion: float) -> Tensor:
         """From 0 to 1 in float64: `shares`, blended with the share of the distance travelled."""
-        moves = self.x.diff(dim=1, prepend=self.x[:, :1]).norm(dim=-1) * self.mask
+        moves = torch.nn.functional.pad(self.x.diff(dim=1).norm(dim=-1), (1, 0)) * self.mask
         distance = moves.double().cumsum(1)
         return self.shares.double().lerp(distance / distance[:, -1:].clamp(min=1e-9), motion)
 
@@ -86,7 +99,8 @@ class ClipBatch:
         labels, speakers = (
             list(compress(t, chosen.tolist())) for t in (self.labels, self.speakers)
         )
-        x, times, lengths, views = (getattr(self, name)[chosen] for name in _TENSORS)
+        rows = chosen.nonzero()[:, 0]
+        x, times, lengths, views = (getattr(self, name).index_select(0, rows) for name in _TENSORS)
         pictures = None if self.pictures is None else self.pictures[chosen[self.views == 0]]
         return ClipBatch(x, times, lengths, views, labels, speakers=speakers, pictures=pictures)
 
@@ -155,9 +169,10 @@ def _joined(batches: list[ClipBatch]) -> ClipBatch:
     rows, frames = [len(batch.x) for batch in batches], max(batch.x.shape[1] for batch in batches)
 
     def padded(parts: list[Tensor]) -> Tensor:
-        whole = parts[0].new_zeros(sum(rows), frames, *parts[0].shape[2:])
+        whole = parts[0].new_empty(sum(rows), frames, *parts[0].shape[2:])
         for start, part in zip(accumulate(rows, initial=0), parts, strict=False):
             whole[start : start + len(part), : part.shape[1]] = part
+            whole[start : start + len(part), part.shape[1] :] = 0
         return whole
 
     pictures = [batch.pictures for batch in batches if batch.pictures is not None]

@@ -1,72 +1,25 @@
 """Linear maps learned from the training clips, one batch at a time."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, one_hot
 
 from lipread.common.buffers import register_fitted
 from lipread.errors import InputError
 from lipread.features.batches import ClipBatch
-from seqbatch.ranks import Group, copy_first, summed
+from lipread.features.scatter import Scatter
+from seqbatch.chunks import chunk_elements
+from seqbatch.ranks import Group, summed
+from seqbatch.resampling import locate
 
 _DELTA_SECONDS = 1 / 25
-_BLOCK = 128
+_SAMPLED_FRAMES = 16_000  # about as many as show the spread within classes
 _SEGMENTS = 7  # a class of the discriminant is one of this many equal parts of one word
-
-
-class Scatter:
-    """The running mean and covariance of rows, which the ranks of a `group` may share."""
-
-    def __init__(self, first: Tensor, group: Group = None) -> None:
-        # Sums about one of the rows lose no digits to a large offset, and stay 0 for a constant.
-        self.origin, self.count, self.group = first[0].clone(), 0, group
-        copy_first(self.origin, group)
-        self.total = torch.zeros_like(self.origin, dtype=torch.float64)
-        self.square = torch.outer(self.total, self.total)
-
-    def add(self, rows: Tensor) -> None:
-        rows = rows - self.origin
-        self.count += len(rows)
-        self.total += rows.sum(0)
-        for start in range(0, rows.shape[1], _BLOCK):  # of the upper triangle: half the work
-            block = slice(start, start + _BLOCK)
-            self.square[block, start:] += rows[:, block].T @ rows[:, start:]
-
-    def merge(self, other: "Scatter") -> None:
-        """Take in rows that were summed about another origin."""
-        shift = other.origin.double() - self.origin
-        moved = other.total + other.count * shift
-        self.square.add_(other.square).addr_(shift, moved).addr_(other.total, shift)
-        self.count, self.total = self.count + other.count, self.total + moved
-
-    @classmethod
-    def of(cls, rows: Tensor | ClipBatch) -> "Scatter":
-        """Of `(rows, features)`, or of a batch's frames, which are summed only once."""
-        if isinstance(rows, ClipBatch):
-            if "scatter" not in rows.memo:
-                rows.memo["scatter"] = cls.of(rows.x[rows.mask])
-            return rows.memo["scatter"]
-        scatter = cls(rows)
-        scatter.add(rows)
-        if rows.is_cuda:  # a fold on another stream may read it
-            torch.cuda.current_stream(rows.device).synchronize()
-        return scatter
-
-    def finish(self) -> None:
-        """Take in the other ranks' rows."""
-        sums = torch.tensor(self.count), self.total, self.square
-        count, self.total, self.square = summed(sums, self.group)
-        self.count = int(count)
-
-    def mean(self) -> Tensor:
-        return self.origin + self.total / self.count
-
-    def covariance(self) -> Tensor:
-        square = self.square.triu() + self.square.triu(1).T
-        return (square - torch.outer(self.total, self.total) / self.count) / self.count
 
 
 class Affine(nn.Module):
@@ -80,7 +33,15 @@ class Affine(nn.Module):
         register_fitted(self, mean=torch.float64, matrix=torch.float64)
 
     def forward(self, x: Tensor) -> Tensor:
-        return ((x - self.mean.to(x)) @ self.matrix.to(x)).float()
+        return _affine(x, self.mean, self.matrix)
+
+
+def _affine(x: Tensor, mean: Tensor, matrix: Tensor) -> Tensor:
+    """In chunks of rows, so that the differences stay in the cache."""
+    mean, matrix = mean.to(x), matrix.to(x)
+    chunks = x.flatten(0, -2).split(max(1, chunk_elements(x.device) // 4 // len(mean)))
+    rows = torch.cat([(chunk - mean) @ matrix for chunk in chunks])
+    return rows.unflatten(0, x.shape[:-1]).float()
 
 
 class PrincipalComponents(Affine):
@@ -93,8 +54,8 @@ class PrincipalComponents(Affine):
         super().__init__()
         self.count, self.standardise = count, standardise
 
-    def fit(self, chunks: Iterable[Tensor | ClipBatch], group: Group = None) -> None:
-        """Learn from `(rows, features)` tensors, or from the frames of batches."""
+    def fit(self, chunks: Iterable[Tensor | ClipBatch], group: Group = None) -> int:
+        """Learn from `(rows, features)` tensors, or from batches. Returns the number of rows."""
         scatter = None
         for part in map(Scatter.of, chunks):
             scatter = scatter or Scatter(part.origin[None], group)
@@ -112,6 +73,7 @@ class PrincipalComponents(Affine):
         values, vectors = principal_axes(scales[:, None] * covariance * scales)
         kept = min(self.count, int((values > 1e-7 * values[0]).sum()))
         self.mean, self.matrix = scatter.mean(), scales[:, None] * vectors[:, :kept]
+        return scatter.count
 
 
 class Discriminant(nn.Module):
@@ -134,38 +96,35 @@ class Discriminant(nn.Module):
         self.principal, self.projection = PrincipalComponents(components, standardise), Affine()
 
     def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
-        self.principal.fit(batches, group)
-        origin = self.principal.matrix.new_zeros(1, 2 * self.principal.matrix.shape[1])
-        scatter, classes = Scatter(origin.float(), group), len(words) * _SEGMENTS
-        sums, counts = origin.repeat(classes, 1), origin.new_zeros(classes)
-        for batch in batches:
-            if not set(batch.labels) <= set(words):  # transcripts, which mark no classes
-                self.projection.mean, self.projection.matrix = origin[0], (origin[0] + 1).diag()
-                return
-            segments = (batch.shares * _SEGMENTS).long().clamp(max=_SEGMENTS - 1)
-            members = (batch.targets(words)[:, None] * _SEGMENTS + segments)[batch.mask]
-            components = self.components(batch)
-            rows = torch.cat([components.x, _deltas(components)], -1)[batch.mask]
-            scatter.add(rows)
-            sums.index_put_((members,), rows.double(), accumulate=True)
-            counts += members.bincount(minlength=classes)
-        scatter.finish()
-        sums, counts = summed((sums, counts), group)
+        frames = self.principal.fit(batches, group)
+        if (classes := self._classes(batches, words, group)) is None:
+            origin = self.principal.matrix.new_zeros(2 * self.principal.matrix.shape[1])
+            self.projection.mean, self.projection.matrix = origin, (origin + 1).diag()
+            return
+        shares, means = classes
+        mean = shares @ means
+        between = (means - mean).T @ ((means - mean) * shares[:, None])
 
-        offsets = sums / counts.clamp(min=1)[:, None] - scatter.mean()
-        between = offsets.T @ (offsets * counts[:, None]) / scatter.count
-        values, vectors = principal_axes(scatter.covariance() - between)
+        # The spread within classes needs far fewer frames than a large corpus has.
+        scatter = Scatter(torch.zeros_like(means[:1]).float(), group)
+        for batch in batches:
+            sample = self.components(_some_views(batch, math.ceil(frames / _SAMPLED_FRAMES)))
+            members = sample.targets(words)[:, None] * _SEGMENTS + _segments(sample)
+            rows = torch.cat([sample.x, _deltas(sample)], -1) - means.float()[members]
+            scatter.add(replace(sample, x=rows).frames())
+        scatter.finish()
+
+        values, vectors = principal_axes(scatter.covariance())
         ridge = self.ridge * values.mean() + 1e-4 * between.diagonal().mean()
         whitening = vectors * (values + ridge).rsqrt()
         _, directions = principal_axes(whitening.T @ between @ whitening)
-        directions = directions[:, : min(self.dimensions, classes - 1)]
-        self.projection.mean, self.projection.matrix = scatter.mean(), whitening @ directions
+        directions = directions[:, : min(self.dimensions, len(means) - 1)]
+        self.projection.mean, self.projection.matrix = mean, whitening @ directions
 
     def forward(self, batch: ClipBatch) -> ClipBatch:
         """Deltas are linear, so both projections can come first, as one narrow product."""
         halves = [self.principal.matrix @ half for half in self.projection.matrix.chunk(2)]
-        both = (batch.x - self.principal.mean.to(batch.x)) @ torch.cat(halves, 1).to(batch.x)
-        statics, moving = both.float().chunk(2, -1)
+        statics, moving = _affine(batch.x, self.principal.mean, torch.cat(halves, 1)).chunk(2, -1)
         centre = (self.projection.mean @ self.projection.matrix).float()
         x = statics + _deltas(replace(batch, x=moving)) - centre
         x = normalize(x, dim=-1) * x.shape[-1] ** 0.5 if self.unit_length else x
@@ -174,6 +133,56 @@ class Discriminant(nn.Module):
     def components(self, batch: ClipBatch) -> ClipBatch:
         """The principal components alone, which know no labels."""
         return replace(batch, x=self.principal(batch.x))
+
+    def _classes(
+        self, batches: Iterable[ClipBatch], words: list[str], group: Group
+    ) -> tuple[Tensor, Tensor] | None:
+        """Each class's share of the frames, and its mean components and deltas.
+
+        There are none if the labels are transcripts.
+        """
+        mean, matrix = self.principal.mean, self.principal.matrix
+        sums = mean.new_zeros(len(words), _SEGMENTS, 1 + 2 * len(mean))
+        for batch in batches:
+            if not set(batch.labels) <= set(words):
+                return None
+            own = batch.once("segment sums", partial(_segment_sums, batch))
+            sums.index_put_((batch.targets(words)[batch.views == 0],), own, accumulate=True)
+        counts, statics, deltas = summed(sums, group).flatten(0, 1).split([1, *[len(mean)] * 2], 1)
+        totals = torch.cat([(statics - counts * mean) @ matrix, deltas @ matrix], 1)
+        return counts[:, 0] / counts.sum(), totals / counts.clamp(min=1)
+
+
+def _segments(batch: ClipBatch) -> Tensor:
+    """Which part of its word each frame is in, `(batch, frames)`."""
+    return (batch.shares * _SEGMENTS).long().clamp(0, _SEGMENTS - 1)
+
+
+def _segment_sums(batch: ClipBatch) -> Tensor:
+    """Of 1, the features and their `_deltas`, over all views: `(clips, _SEGMENTS, any)`.
+
+    A delta is a weighted sum of frames, so their sums need only the sums of those weights.
+    """
+    members = (one_hot(_segments(batch), _SEGMENTS) * batch.mask[..., None]).mT.to(batch.x)
+    changes = torch.zeros_like(members)
+    for sign in 1, -1:
+        before, after, fraction = locate(
+            batch.times, batch.times + sign * _DELTA_SECONDS, batch.lengths
+        )
+        for frame, weight in (before, 1 - fraction), (after, fraction):
+            weights = sign * members * weight[:, None].to(members)
+            changes.scatter_add_(2, frame[:, None].expand_as(members), weights)
+    origin, counts = batch.x[:, :1], members.sum(2, keepdim=True).double()  # to keep the digits
+    statics, deltas = (torch.cat([members, changes], 1) @ (batch.x - origin)).double().chunk(2, 1)
+    views = torch.cat([counts, statics + counts * origin, deltas], 2)
+    clips = views.new_zeros(int(batch.clips[-1]) + 1, *views.shape[1:])
+    return clips.index_put_((batch.clips,), views, accumulate=True)
+
+
+def _some_views(batch: ClipBatch, stride: int) -> ClipBatch:
+    """One view in `stride`, but at least one of each clip."""
+    stride = min(stride, int(batch.views.max()) + 1)
+    return batch if stride == 1 else batch.rows((batch.views + batch.clips) % stride == 0)
 
 
 def _deltas(batch: ClipBatch) -> Tensor:

@@ -6,6 +6,7 @@ from torch.nn.functional import normalize, one_hot
 
 from lipread.features.batches import ClipBatch
 from lipread.features.projections import principal_axes
+from lipread.features.scatter import symmetric, upper_gram
 
 STEPS, _MOTION = 10, 0.5  # of a template, and the share of their time that movement measures
 _BAND = 3  # steps by which two takes may be out of phase
@@ -13,55 +14,69 @@ _DIMENSIONS = 350  # that whitening keeps for up to 150 takes; more takes get fe
 _RIDGE = 0.1  # of the mean variance that is kept
 
 
-def templates_of(batch: ClipBatch) -> tuple[Tensor, Tensor]:
-    """Each clip's mean view, `(clips, STEPS, features)`, and each view's deviation from it."""
-    views, clips = batch.stepped(STEPS, _MOTION).float().nan_to_num(), batch.clips
+def templates_of(batch: ClipBatch, copies: int = 0) -> tuple[Tensor, Tensor]:
+    """Each clip's mean view, `(clips, STEPS, features)`, and how its first `copies` deviate."""
+    views, clips = batch.stepped(STEPS, _MOTION).float().nan_to_num_(), batch.clips
     members = one_hot(clips).T.float()
     templates = (members / members.sum(1, keepdim=True)).matmul(views.flatten(1))
-    templates = templates.unflatten(1, views.shape[1:])
-    return templates, views - templates[clips]
+    templates, some = templates.unflatten(1, views.shape[1:]), is_early_copy(batch, copies)
+    return templates, views[some] - templates[clips[some]]
+
+
+def is_early_copy(batch: ClipBatch, copies: int) -> Tensor:
+    return (batch.views > 0) & (batch.views <= copies)
 
 
 class Whitening:
-    """Quietens both what all words share and what augmentation changes.
+    """Quietens both what all words share and what augmentation changes: (x − mean) @ matrix.
 
     It knows no labels, so that it suits words that it has not seen. `deviations` are those of some
     views from their templates, and `owners` says which templates those are.
     """
 
     def __init__(self, templates: Tensor, deviations: Tensor, owners: Tensor) -> None:
-        self.origin, self.deviations, self.owners = templates.mean((0, 1)), deviations, owners
-        self.templates = templates - self.origin
-        self.moments = self._moments(owners.new_ones(len(templates), dtype=torch.bool))
         affordable = _DIMENSIONS * 150 // len(templates)
         self.dimensions = min(max(affordable, _DIMENSIONS // 4), _DIMENSIONS)
+        self.mean, self.owners = templates.mean((0, 1)), owners
+        centred = templates - self.mean
+        shared, noise = _gram(centred), _gram(deviations)
+        self.weights = 2 / (shared.trace() + 1e-20), 1 / (noise.trace() + 1e-20)
+        values, axes = principal_axes(self.weights[0] * shared + self.weights[1] * noise)
+        self.matrix = self._scaled(values, axes)
 
-    def fitted(self, without: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """A mean and a matrix, from all the takes or `without` some."""
-        moments = self.moments
-        if without is not None:
-            moments = [*map(torch.sub, moments, self._moments(without))]
-        count, total, square, noise = moments
-        shared = square - total.outer(total) / count
-        values, vectors = principal_axes(2 * _unit(shared) + _unit(noise))
-        values, vectors = values[: self.dimensions], vectors[:, : self.dimensions]
-        scales = (values + _RIDGE * values.mean() + 1e-20).rsqrt()
-        return self.origin + total / count, vectors * scales
+        # Leaving out some takes turns the kept axes little, so a refit needs only the leading ones.
+        self.values, axes = values[: 2 * self.dimensions], axes[:, : 2 * self.dimensions]
+        self.templates, self.deviations = centred @ axes, deviations @ axes
 
-    def _moments(self, takes: Tensor) -> list[Tensor]:
-        x = self.templates[takes].flatten(0, 1)
-        noise = self.deviations[takes[self.owners]].flatten(0, 1)
-        return [x.new_tensor(len(x)), x.sum(0), x.T @ x, noise.T @ noise]
+    def of_templates(self) -> Tensor:
+        """The templates, whitened."""
+        return self.templates[..., : self.dimensions] * self._scales(self.values)
+
+    def refitted(self, without: Tensor) -> Tensor:
+        """All the templates, whitened as if the takes of a mask had not been seen."""
+        rest, left_out = self.templates[~without], self.templates[without]
+        mean, count = rest.mean((0, 1)), len(rest) * STEPS
+        shared = _gram(left_out) + count * mean.outer(mean)
+        noise = _gram(self.deviations[without[self.owners]])
+        covariance = self.values.diag() - self.weights[0] * shared - self.weights[1] * noise
+        return (self.templates - mean) @ self._scaled(*principal_axes(covariance))
+
+    def _scaled(self, values: Tensor, axes: Tensor) -> Tensor:
+        return axes[:, : self.dimensions] * self._scales(values)
+
+    def _scales(self, values: Tensor) -> Tensor:
+        values = values[: self.dimensions]
+        return (values + _RIDGE * values.mean() + 1e-20).rsqrt()
+
+
+def directions(whitened: Tensor) -> Tensor:
+    """What `similarities` compares: `(STEPS, ..., any)` from templates `(..., STEPS, any)`."""
+    x = whitened.movedim(-2, 0)
+    return normalize(torch.cat([x, *torch.gradient(x, dim=0)], -1), dim=-1)
 
 
 def similarities(first: Tensor, second: Tensor) -> Tensor:
-    """From −1 to 1: `(..., n, m)` for whitened `(..., n or m, STEPS, any)`."""
-    first, second = (
-        normalize(torch.cat([x, *torch.gradient(x, dim=-2)], -1), dim=-1)
-        .movedim(-2, 0)
-        .contiguous()
-        for x in (first, second)
-    )
+    """From −1 to 1: `(..., n, m)` for `directions` of shape `(STEPS, ..., n or m, any)`."""
     # Dynamic time warping, row by row. Its steps are symmetric, so every path weighs the same.
     totals = first.new_full((1 + STEPS, *first.shape[1:-1], second.shape[-2]), -torch.inf)
     totals[0] = 0
@@ -74,5 +89,5 @@ def similarities(first: Tensor, second: Tensor) -> Tensor:
     return totals[-1] / (2 * STEPS)
 
 
-def _unit(covariance: Tensor) -> Tensor:
-    return covariance / (covariance.trace() + 1e-20)
+def _gram(templates: Tensor) -> Tensor:
+    return symmetric(upper_gram(templates.flatten(0, 1)))

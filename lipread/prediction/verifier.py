@@ -14,7 +14,13 @@ from lipread.common.buffers import register_fitted
 from lipread.common.settings import digest_of
 from lipread.corpora import Clip
 from lipread.features.batches import ClipBatch
-from lipread.prediction.templates import Whitening, similarities, templates_of
+from lipread.prediction.templates import (
+    Whitening,
+    directions,
+    is_early_copy,
+    similarities,
+    templates_of,
+)
 
 _EXEMPLARS, _TAKES = 600, (2, 12)  # about the most that are kept; of each word by each speaker
 _FOLDS, _QUERIES = 4, 32  # of the words, and the most takes of a fold that are tried
@@ -73,13 +79,17 @@ class Verifier(nn.Module):
         names = "mean", "matrix", "signatures", "own", "stranger", "gate"
         register_fitted(self, **dict.fromkeys(names, torch.float32), templates=torch.float16)
         register_fitted(self, words=torch.int64, speakers=torch.int64)
+        self._directions = self.templates, self.templates
 
     def forward(self, batch: ClipBatch, signatures: Tensor) -> tuple[Tensor, Tensor]:
         """For embedded clips and each word, `(clips, words)`: the log-odds of its being known if
         that word is the best, and its likeness to the speaker's own takes, about 0 for a stranger.
         """
         templates = (templates_of(batch)[0] - self.mean) @ self.matrix
-        alike, words = similarities(templates, self.templates.float()), one_hot(self.words).float()
+        if self._directions[0] is not self.templates:  # they were fitted, loaded or moved
+            self._directions = self.templates, directions(self.templates.float())
+        alike = similarities(directions(templates), self._directions[1])
+        words = one_hot(self.words).float()
         nearness, nearest = self._nearness(signatures).max(1, keepdim=True)
         theirs = (self.speakers[nearest] == self.speakers).float()
         counts, anyones = theirs @ words, alike @ words / words.sum(0)
@@ -101,9 +111,12 @@ class Verifier(nn.Module):
 
     def fit(self, batches: Iterable[ClipBatch], signatures: Tensor, words: list[str]) -> None:
         """From embedded clips of `words`, and their signatures."""
-        x, whitening = self._keep(batches, signatures, words)
-        self.mean, self.matrix = whitening.fitted()
-        whitened = (x - self.mean) @ self.matrix
+        whitening = self._keep(batches, signatures, words)
+        self.mean, self.matrix, whitened = (
+            whitening.mean,
+            whitening.matrix,
+            whitening.of_templates(),
+        )
         # Only directions count, and the features' own units may be beyond float16's range.
         self.templates = (whitened / (whitened.abs().max() + 1e-30)).half()
         groups = (self.speakers * len(words) + self.words).unique(return_inverse=True)[1]
@@ -111,15 +124,15 @@ class Verifier(nn.Module):
         numbers = one_hot(groups).cumsum(0).gather(1, groups[:, None])[:, 0] + self.speakers
 
         # Whitening makes the takes that it has seen unlike each other, so it is fitted anew too.
-        known, unknown = x.new_full((2, len(x), 2), torch.nan)
+        known, unknown = whitened.new_full((2, len(whitened), 2), torch.nan)
         for found, keys, compare in (
             (known, numbers, self._known),
             (unknown, self.words, self._unknown),
         ):
             folds = keys % _FOLDS
             for fold in folds.unique() if (folds != folds[0]).any() else ():
-                mean, matrix = whitening.fitted(without=folds == fold)
-                compare((x - mean) @ matrix, folds == fold, found)
+                held = folds == fold
+                compare(directions(whitening.refitted(without=held)), held, found)
         self.own = _rules(known[:, 0], unknown[:, 0], groups, self.thresholds[0])[groups]
         if self.speakers.any():
             self.stranger = _rules(known[:, 1], unknown[:, 1], self.words, self.thresholds[1])
@@ -127,37 +140,41 @@ class Verifier(nn.Module):
 
     def _keep(
         self, batches: Iterable[ClipBatch], signatures: Tensor, words: list[str]
-    ) -> tuple[Tensor, Whitening]:
-        """Note whose and what each take is, and give the templates."""
+    ) -> Whitening:
+        """Note whose and what each take is, and whiten the templates."""
         parts, copies = [], math.ceil(_DEVIATIONS / len(signatures))
         speakers: list[str] = []
         for batch in batches:
-            (templates, deviations), originals = templates_of(batch), batch.views == 0
-            some = ~originals & (batch.views <= copies)
-            owners = len(speakers) + batch.clips[some]
-            parts.append((batch.targets(words)[originals], templates, deviations[some], owners))
+            (templates, deviations), originals = templates_of(batch, copies), batch.views == 0
+            owners = len(speakers) + batch.clips[is_early_copy(batch, copies)]
+            parts.append((batch.targets(words)[originals], templates, deviations, owners))
             speakers += compress(batch.speakers, originals.tolist())
         self.words, x, deviations, owners = map(torch.cat, zip(*parts, strict=True))
         places = {name: place for place, name in enumerate(sorted({*speakers}))}
         self.speakers = self.words.new_tensor([places[name] for name in speakers])
         self.signatures = signatures
-        return x, Whitening(x, deviations, owners)
+        return Whitening(x, deviations, owners)
 
     def _known(self, templates: Tensor, held: Tensor, found: Tensor) -> None:
         """Held takes' likeness to the rest of their word's: their speaker's, and the others'."""
-        order = self.words.argsort(stable=True)
-        takes = pad_sequence([*order.split(self.words.bincount().tolist())], True, -1)
-        speakers, rest = self.speakers[takes], (takes >= 0) & ~held[takes]
-        same = speakers[..., None] == speakers[:, None]
-        pairs = torch.stack([same, ~same]) & rest[:, None]
-        means = (similarities(templates[takes], templates[takes]) * pairs).sum(3) / pairs.sum(3)
-        found[held] = means[:, takes >= 0].T[order.argsort()][held]
+        queries, others = self._by_word(held), self._by_word(~held)
+        same = self.speakers[queries][..., None] == self.speakers[others][:, None]
+        pairs = torch.stack([same, ~same]) & (others >= 0)[:, None]
+        alike = similarities(templates[:, queries], templates[:, others])
+        means = (alike * pairs).sum(3) / pairs.sum(3)
+        found[queries[queries >= 0]] = means[:, queries >= 0].T
+
+    def _by_word(self, chosen: Tensor) -> Tensor:
+        """The numbers of some takes, with a row for each word, padded with −1."""
+        takes, words = chosen.nonzero()[:, 0], self.words[chosen]
+        counts = words.bincount(minlength=int(self.words.max()) + 1).tolist()
+        return pad_sequence([*takes[words.argsort(stable=True)].split(counts)], True, -1)
 
     def _unknown(self, templates: Tensor, held: Tensor, found: Tensor) -> None:
         """Held words' likeness to the nearest other word: their speaker's, and the others'."""
         queries = held.nonzero()[:, 0]
         queries = queries[:: math.ceil(len(queries) / _QUERIES)]
-        alike = similarities(templates[queries], templates[~held])
+        alike = similarities(templates[:, queries], templates[:, ~held])
         same = self.speakers[queries, None] == self.speakers[~held]
         words = one_hot(self.words[~held]).to(alike)
         means = [(alike * pairs) @ words / (pairs.to(alike) @ words) for pairs in (same, ~same)]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 import diffnet
+from diffnet.em import em_rounds
 from lipread.common.settings import at_least
 from lipread.features.batches import ClipBatch, kept
 from lipread.recognisers.base import Example, WordRecogniser
@@ -42,12 +43,12 @@ class PaperNetworks(WordRecogniser):
         self, batches: Iterable[ClipBatch], generator: torch.Generator, group: Group = None
     ) -> list[float]:
         _, frames = size_of(batches, group)
-        networks, paths, curve = self.bank.networks, self.bank.paths, []
         dealt = kept(Reiterable(lambda: chain.from_iterable(map(self.dealt, batches))))
-        for _ in range(self.rounds):
-            objective = diffnet.em_round(networks, dealt, paths, self.prior, generator, group=group)
-            curve.append(float(objective.sum()) / frames)
-        return curve
+        objectives = em_rounds(
+            self.bank.networks, dealt, self.rounds, self.bank.paths, self.prior, generator,
+            group=group,
+        )  # fmt: skip
+        return (objectives.sum(1) / frames).tolist()
 
     def forward(self, batch: ClipBatch) -> Tensor:
         return self.scores(self.bank, batch)

@@ -38,13 +38,11 @@ class SpeakerMixture(nn.Module):
         generator: torch.Generator,
         group: Group,
     ) -> None:
-        changes = []
-        for speaker, counts in takes.items():
-            if 1 < len(takes) <= self.most and counts.all():
-                trust = (counts / (counts + 1)).to(self.changes)[:, None, None]
-                changes.append(trust * _change(common, speaker, batches, generator, group))
-        if changes:
-            self.changes = torch.stack(changes)
+        names = [name for name, counts in takes.items() if counts.all()]
+        if names and 1 < len(takes) <= self.most:
+            counts = torch.stack([takes[name] for name in names])
+            trust = (counts / (counts + 1)).to(self.changes)[..., None, None]
+            self.changes = trust * _changes(common, names, batches, generator, group)
 
     def forward(self, common: PaperNetworks, batch: ClipBatch) -> Tensor:
         """Only the speaker whose networks best fit the clip itself scores its other views."""
@@ -70,26 +68,33 @@ class SpeakerMixture(nn.Module):
         return banks[speaker]
 
 
-def _change(
+def _changes(
     common: PaperNetworks,
-    speaker: str,
+    speakers: list[str],
     batches: Iterable[ClipBatch],
     generator: torch.Generator,
     group: Group,
 ) -> Tensor:
-    """What one round of EM on the speaker's clips does to the common networks."""
+    """What one round of EM on each speaker's clips does to the common networks."""
+    before = torch.cat(_levels(common.bank.networks), -1)
+    bank = _changed(common.bank, before.new_zeros(len(speakers), *before.shape))
+    firsts = {name: number * len(common.words) for number, name in enumerate(speakers)}
 
-    def own() -> Iterator[diffnet.Batch]:
+    def dealt() -> Iterator[diffnet.Batch]:
         for batch in batches:
-            if speaker in batch.speakers:
-                chosen = [name == speaker for name in batch.speakers]
-                yield from common.dealt(batch.rows(torch.tensor(chosen, device=batch.x.device)))
-        # A rank with none of their clips must still take part in the sums.
-        yield diffnet.Batch(common.bank.scale.new_zeros(1, 0, common.width))
+            first = batch.lengths.new_tensor([firsts.get(name, -1) for name in batch.speakers])
+            if (chosen := first >= 0).any():
+                own = batch.rows(chosen)
+                (x, times), classes = (
+                    common.observed(own),
+                    first[chosen] + own.targets(common.words),
+                )
+                yield from bank.by_class(x, classes, own.lengths, times)
+        if group is not None:  # a rank with none of their clips must still take part in the sums
+            yield diffnet.Batch(before.new_zeros(1, 0, common.width))
 
-    networks, paths = copy.deepcopy(common.bank.networks), common.bank.paths
-    diffnet.em_round(networks, own(), paths, common.prior / 5, generator, group=group)
-    return torch.cat(_levels(networks), -1) - torch.cat(_levels(common.bank.networks), -1)
+    diffnet.em_round(bank.networks, dealt(), bank.paths, common.prior / 5, generator, group=group)
+    return torch.cat(_levels(bank.networks), -1).unflatten(0, (len(speakers), -1)) - before
 
 
 @torch.no_grad()

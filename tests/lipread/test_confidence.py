@@ -14,7 +14,7 @@ from torch.nn.functional import normalize
 from lipread.corpora import Clip
 from lipread.features.batches import ClipBatch, merged
 from lipread.prediction.calibration import Calibration, margins_of
-from lipread.prediction.templates import STEPS, similarities
+from lipread.prediction.templates import STEPS, directions, similarities
 from lipread.prediction.verifier import Verifier, exemplars_of
 
 WORDS = list("abcdefgh")
@@ -69,7 +69,7 @@ def test_similarity_is_the_best_of_all_paths_in_the_band():
         return total(STEPS - 1, STEPS - 1) / (2 * STEPS)
 
     expected = torch.tensor([[best_path(a, b) for b in second] for a in first])
-    torch.testing.assert_close(similarities(first, second), expected)
+    torch.testing.assert_close(similarities(directions(first), directions(second)), expected)
 
 
 def takes_of(shapes, count, name, face):

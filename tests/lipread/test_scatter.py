@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lipread.features.projections import Scatter
+from lipread.features.scatter import Scatter
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=4), st.sampled_from([2, 130]))
