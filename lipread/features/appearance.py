@@ -17,7 +17,6 @@ from lipread.features.projections import Discriminant
 from lipread.segments import MouthSource, Segment
 from seqbatch import frame_mask, interpolate
 from seqbatch.ranks import Group
-from tracking.warping import warped
 
 _RATE = 27  # frames a second, about: faster clips are thinned, and slower ones filled in
 _PICTURES_AT_ONCE = 400  # few enough for the cache
@@ -75,9 +74,9 @@ class Appearance(Features):
     def measure(self, segment: Segment) -> ClipBatch:
         assert segment.aspects is not None
         times, changes = paced(segment.times), self._changes(segment)
-        images, aspects = (
-            interpolate(part, segment.times, times) for part in (segment.x, segment.aspects)
-        )
+        images, aspects = segment.x, segment.aspects
+        if not times.equal(segment.times):
+            images, aspects = (interpolate(x, segment.times, times) for x in (images, aspects))
         chunks = changes.split(max(1, _PICTURES_AT_ONCE // len(times)))
         described = zip(*(self._described(images, aspects, times, c) for c in chunks), strict=True)
         x, times, lengths = map(torch.cat, described)
@@ -147,12 +146,16 @@ def paced(times: Tensor) -> Tensor:
 
 def _augmented(images: Tensor, changes: Tensor) -> Tensor:
     """Standardised `(views, frames, height, width)`. A row of `changes` alters all frames alike."""
+    from lipread.features.views import make_views  # only now, because Numba loads slowly
+
     scales, shifts, turns, gammas = changes.split([2, 2, 1, 1], 1)
     turn = _TURN * turns[..., None] * changes.new_tensor([[0, 1], [-1, 0]])
     shift = (shifts * changes.new_tensor(_SHIFT))[..., None]
     maps = torch.cat([(1 + _SCALE * scales).diag_embed() + turn, shift], -1)
-    relit = ((images + 1e-3).log_() * (1 + _GAMMA * gammas[..., None, None])).exp_()
-    views = warped(relit, maps).flatten(1)
+    logs, gammas = (images.float() + 1e-3).log_().contiguous(), 1 + _GAMMA * gammas[:, 0]
+    views = logs.new_empty(len(maps), *logs.shape)
+    make_views(logs.numpy(), gammas.numpy(), maps.numpy(), views.numpy())
+    views = views.flatten(1)
     views -= views.mean(1, keepdim=True)
     views /= views.norm(dim=1, keepdim=True) / images.numel() ** 0.5 + 1e-4
     return views.unflatten(1, images.shape)

@@ -79,6 +79,14 @@ class ClipBatch:
         """Which of the batch's clips each sequence is a view of, `(batch,)`."""
         return (self.views == 0).cumsum(0) - 1
 
+    def by_clip(self, values: Tensor) -> Tensor:
+        """The sum of `(batch, ...)` values over each clip's views."""
+        clips = self.clips
+        sums = values.new_zeros(int(clips[-1]) + 1, *values.shape[1:])
+        if values.is_cuda:  # where `index_add_` would add in another order each time
+            return sums.index_put_((clips,), values, accumulate=True)
+        return sums.index_add_(0, clips, values)
+
     def frames(self) -> Tensor:
         """All those that are not padding, `(frames, features)`."""
         return self.x.flatten(0, 1).index_select(0, self.mask.flatten().nonzero()[:, 0])

@@ -1,5 +1,7 @@
 """Many clips, decoded in parallel workers and measured on a device."""
 
+import copyreg
+import io
 import pickle
 import threading
 from collections.abc import Iterator, Sequence
@@ -76,4 +78,12 @@ def _read(features: Features, measure: bool, clips: list[Clip]) -> bytes:
             results.append(Take.of(features, *found) if measure else found)
         except (InputError, OSError) as error:
             results.append(one_line(error))
-    return pickle.dumps(results)
+    pickler = pickle.Pickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = copyreg.dispatch_table | {Tensor: _as_array}
+    pickler.dump(results)
+    return file.getvalue()
+
+
+def _as_array(tensor: Tensor) -> tuple[Any, ...]:
+    """NumPy's arrays are pickled ten times as fast as tensors."""
+    return torch.from_numpy, (tensor.numpy(force=True),)

@@ -172,11 +172,11 @@ def _segment_sums(batch: ClipBatch) -> Tensor:
         for frame, weight in (before, 1 - fraction), (after, fraction):
             weights = sign * members * weight[:, None].to(members)
             changes.scatter_add_(2, frame[:, None].expand_as(members), weights)
-    origin, counts = batch.x[:, :1], members.sum(2, keepdim=True).double()  # to keep the digits
-    statics, deltas = (torch.cat([members, changes], 1) @ (batch.x - origin)).double().chunk(2, 1)
-    views = torch.cat([counts, statics + counts * origin, deltas], 2)
-    clips = views.new_zeros(int(batch.clips[-1]) + 1, *views.shape[1:])
-    return clips.index_put_((batch.clips,), views, accumulate=True)
+    origin = batch.x[0, 0]  # sums about it keep their digits
+    views = torch.cat([members, changes], 1) @ (batch.x - origin)
+    statics, deltas = batch.by_clip(views).double().chunk(2, 1)
+    counts = batch.by_clip(members.sum(2, keepdim=True)).double()
+    return torch.cat([counts, statics + counts * origin, deltas], 2)
 
 
 def _some_views(batch: ClipBatch, stride: int) -> ClipBatch:

@@ -54,21 +54,34 @@ class Parser:
     def _parsed(self, spans: list[Span]) -> list[_Piece]:
         if _is_one_word(self.timing, spans, lambda: self._piece(spans).found):
             return [self._piece(spans)]
-        best: dict[int, tuple[float, list[_Piece]]] = {0: (0, [])}  # by the spans that it covers
+        # Reading is slow. So what is unread counts as certain, and is read only if that would win.
+        while True:
+            pieces = self.best_parting(spans)
+            if not (unread := [own for own in pieces if _times(own) not in self.readings]):
+                return [*map(self._piece, pieces)]
+            self._piece(max(unread, key=len))
+
+    def best_parting(self, spans: list[Span]) -> list[list[Span]]:
+        best: dict[int, tuple[float, list[list[Span]]]] = {0: (0, [])}  # by the spans it covers
         for stop in range(1, len(spans) + 1):
             ways = []
             for first, (total, before) in best.items():
                 if odds := self.timing.odds(spans, first, stop):
-                    piece = self._piece(spans[first:stop])
-                    speech = sum(span.end - span.start for span in piece.spans)
+                    own = spans[first:stop]
+                    gain = odds * self._confidence(own) * sum(s.end - s.start for s in own)
                     # An unknown piece gains nothing, and the small cost keeps such pieces whole.
-                    gain = 0 if piece.unknown else odds * piece.found.confidence * speech
-                    ways.append((total + gain - 1e-6 * (1 - odds), [*before, piece]))
+                    ways.append((total + gain - 1e-6 * (1 - odds), [*before, own]))
             best[stop] = max(ways, key=lambda way: way[0])
         return best[len(spans)][1]
 
+    def _confidence(self, spans: list[Span]) -> float:
+        if _times(spans) not in self.readings:
+            return 1
+        piece = self._piece(spans)
+        return 0 if piece.unknown else piece.found.confidence
+
     def _piece(self, spans: list[Span]) -> _Piece:
-        if (times := (spans[0].start, spans[-1].end)) not in self.readings:
+        if (times := _times(spans)) not in self.readings:
             self.readings[times] = self.read(*times)
         return _Piece(spans, self.readings[times])
 
@@ -77,9 +90,15 @@ def parse_whole(
     timing: Timing, spans: Sequence[Span], whole: Hypotheses
 ) -> list[Hypotheses] | None:
     """The words of a clip, if the hypotheses for all its spans together are enough to tell."""
-    if not _is_one_word(timing, spans, lambda: whole):
-        return None
-    return Parser(timing, lambda *_: whole).push([*spans], math.inf, speaking=False)
+    parser = Parser(timing, lambda *_: whole)
+    parser.readings[_times(spans)] = whole
+    if _is_one_word(timing, spans, lambda: whole) or len(parser.best_parting([*spans])) == 1:
+        return parser.push([*spans], math.inf, speaking=False)
+    return None
+
+
+def _times(spans: Sequence[Span]) -> tuple[float, float]:
+    return spans[0].start, spans[-1].end
 
 
 def _is_one_word(timing: Timing, spans: Sequence[Span], read: Callable[[], Hypotheses]) -> bool:

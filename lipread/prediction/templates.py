@@ -1,8 +1,10 @@
 """How alike two takes are: the cosine of whitened features, along the best warp of time."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import normalize
 
 from lipread.features.batches import ClipBatch
 from lipread.features.projections import principal_axes
@@ -17,9 +19,8 @@ _RIDGE = 0.1  # of the mean variance that is kept
 def templates_of(batch: ClipBatch, copies: int = 0) -> tuple[Tensor, Tensor]:
     """Each clip's mean view, `(clips, STEPS, features)`, and how its first `copies` deviate."""
     views, clips = batch.stepped(STEPS, _MOTION).float().nan_to_num_(), batch.clips
-    members = one_hot(clips).T.float()
-    templates = (members / members.sum(1, keepdim=True)).matmul(views.flatten(1))
-    templates, some = templates.unflatten(1, views.shape[1:]), is_early_copy(batch, copies)
+    templates = batch.by_clip(views) / clips.bincount()[:, None, None]
+    some = is_early_copy(batch, copies)
     return templates, views[some] - templates[clips[some]]
 
 
@@ -85,8 +86,18 @@ def similarities(first: Tensor, second: Tensor) -> Tensor:
         cosines = first[step] @ second[low:high].mT
         entered = torch.maximum(totals[low:high] + cosines, totals[low + 1 : high + 1]) + cosines
         along = cosines.cumsum(0)
-        totals[low], totals[low + 1 : high + 1] = -torch.inf, (entered - along).cummax(0)[0] + along
+        totals[low], totals[low + 1 : high + 1] = (
+            -torch.inf,
+            _running_maximum(entered - along) + along,
+        )
     return totals[-1] / (2 * STEPS)
+
+
+def _running_maximum(x: Tensor) -> Tensor:
+    """Along a short first dimension, in place. `cummax` takes several times as long there."""
+    for before, row in pairwise(x):
+        row.clamp_(min=before)
+    return x
 
 
 def _gram(templates: Tensor) -> Tensor:

@@ -90,10 +90,8 @@ class MouthSegmenter(PauseSegmenter):
         for mouth in mouths:
             self.mouth, seen = mouth, mouth.confidence > 0
             self.seen |= seen
-            image, small = (
-                cv2.resize(mouth.image, size[::-1], interpolation=cv2.INTER_AREA)
-                for size in (self.size, SIZE)
-            )
+            small = _resized(mouth.image, SIZE)
+            image = small if self.size == SIZE else _resized(mouth.image, self.size)
             aspect = math.log(mouth.image.shape[0] / mouth.image.shape[1])
             self.pictures.append(_Picture(image, small, aspect, seen))
         return self.extend([mouth.time for mouth in mouths])
@@ -158,6 +156,10 @@ class MouthSource(Source):
             note(f"{clip.path}: no mouth was found, so its lips are taken to be still")
         if segmenter.stream.faces > 1:
             note(f"{clip.path}: found {segmenter.stream.faces} faces, and read the largest")
+
+
+def _resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    return cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA)
 
 
 def _levels_of(images: Iterable[np.ndarray]) -> Tensor:
