@@ -6,6 +6,7 @@ import pickle
 import threading
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import torch
@@ -46,7 +47,7 @@ def measured(
     forks = threading.current_thread() is threading.main_thread()
     workers = min(torch.get_num_threads(), len(clips) // _CHUNK // 2) * forks
     chunks: DataLoader[Clip] = DataLoader(
-        clips,  # type: ignore[arg-type]
+        clips[1:],  # type: ignore[arg-type]
         _CHUNK,
         num_workers=workers * (workers > 1),
         collate_fn=partial(_read, features, not together),
@@ -54,7 +55,9 @@ def measured(
     )
     waiting: list[tuple[Clip, Segment, list[Span]]] = []
     held = 0
-    results = (result for chunk in chunks for result in pickle.loads(chunk))
+    # The first clip is read here, so that the workers inherit the kernels that it loads.
+    first = [_read(features, not together, [*clips[:1]])]
+    results = (result for chunk in chain(first, chunks) for result in pickle.loads(chunk))
     for number, (clip, result) in enumerate(zip(clips, results, strict=True), start=1):
         if isinstance(result, Take | str):
             yield clip, result

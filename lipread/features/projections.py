@@ -13,12 +13,13 @@ from lipread.common.buffers import register_fitted
 from lipread.errors import InputError
 from lipread.features.batches import ClipBatch
 from lipread.features.scatter import Scatter
+from seqbatch import Reiterable
 from seqbatch.chunks import chunk_elements
 from seqbatch.ranks import Group, summed
 from seqbatch.resampling import locate
 
 _DELTA_SECONDS = 1 / 25
-_SAMPLED_FRAMES = 16_000  # about as many as show the spread within classes
+_SAMPLED_FRAMES = 16_000  # about as many as the covariances are estimated from
 _SEGMENTS = 7  # a class of the discriminant is one of this many equal parts of one word
 
 
@@ -54,8 +55,8 @@ class PrincipalComponents(Affine):
         super().__init__()
         self.count, self.standardise = count, standardise
 
-    def fit(self, chunks: Iterable[Tensor | ClipBatch], group: Group = None) -> int:
-        """Learn from `(rows, features)` tensors, or from batches. Returns the number of rows."""
+    def fit(self, chunks: Iterable[Tensor | ClipBatch], group: Group = None) -> None:
+        """Learn from `(rows, features)` tensors, or from the frames of batches."""
         scatter = None
         for part in map(Scatter.of, chunks):
             scatter = scatter or Scatter(part.origin[None], group)
@@ -73,7 +74,6 @@ class PrincipalComponents(Affine):
         values, vectors = principal_axes(scales[:, None] * covariance * scales)
         kept = min(self.count, int((values > 1e-7 * values[0]).sum()))
         self.mean, self.matrix = scatter.mean(), scales[:, None] * vectors[:, :kept]
-        return scatter.count
 
 
 class Discriminant(nn.Module):
@@ -96,19 +96,27 @@ class Discriminant(nn.Module):
         self.principal, self.projection = PrincipalComponents(components, standardise), Affine()
 
     def fit(self, batches: Iterable[ClipBatch], words: list[str], group: Group = None) -> None:
-        frames = self.principal.fit(batches, group)
-        if (classes := self._classes(batches, words, group)) is None:
+        sums = _class_sums(batches, words, group)
+        if sums is None:  # transcripts, which mark no classes
+            self.principal.fit(batches, group)
             origin = self.principal.matrix.new_zeros(2 * self.principal.matrix.shape[1])
             self.projection.mean, self.projection.matrix = origin, (origin + 1).diag()
             return
-        shares, means = classes
-        mean = shares @ means
-        between = (means - mean).T @ ((means - mean) * shares[:, None])
+        # Covariances need far fewer frames than a large corpus has, and views are much alike.
+        counts, (statics, deltas) = sums[:, :1], sums[:, 1:].chunk(2, 1)
+        stride = math.ceil(counts.sum() / _SAMPLED_FRAMES)
+        samples = Reiterable(lambda: (_some_views(batch, stride) for batch in batches))
+        self.principal.fit(samples, group)
 
-        # The spread within classes needs far fewer frames than a large corpus has.
+        totals = [
+            part @ self.principal.matrix
+            for part in (statics - counts * self.principal.mean, deltas)
+        ]
+        means, shares = torch.cat(totals, 1) / counts.clamp(min=1), counts / counts.sum()
+        mean = (shares * means).sum(0)
+        between = (means - mean).T @ (shares * (means - mean))
         scatter = Scatter(torch.zeros_like(means[:1]).float(), group)
-        for batch in batches:
-            sample = self.components(_some_views(batch, math.ceil(frames / _SAMPLED_FRAMES)))
+        for sample in map(self.components, samples):
             members = sample.targets(words)[:, None] * _SEGMENTS + _segments(sample)
             rows = torch.cat([sample.x, _deltas(sample)], -1) - means.float()[members]
             scatter.add(replace(sample, x=rows).frames())
@@ -134,23 +142,18 @@ class Discriminant(nn.Module):
         """The principal components alone, which know no labels."""
         return replace(batch, x=self.principal(batch.x))
 
-    def _classes(
-        self, batches: Iterable[ClipBatch], words: list[str], group: Group
-    ) -> tuple[Tensor, Tensor] | None:
-        """Each class's share of the frames, and its mean components and deltas.
 
-        There are none if the labels are transcripts.
-        """
-        mean, matrix = self.principal.mean, self.principal.matrix
-        sums = mean.new_zeros(len(words), _SEGMENTS, 1 + 2 * len(mean))
-        for batch in batches:
-            if not set(batch.labels) <= set(words):
-                return None
-            own = batch.once("segment sums", partial(_segment_sums, batch))
-            sums.index_put_((batch.targets(words)[batch.views == 0],), own, accumulate=True)
-        counts, statics, deltas = summed(sums, group).flatten(0, 1).split([1, *[len(mean)] * 2], 1)
-        totals = torch.cat([(statics - counts * mean) @ matrix, deltas @ matrix], 1)
-        return counts[:, 0] / counts.sum(), totals / counts.clamp(min=1)
+def _class_sums(batches: Iterable[ClipBatch], words: list[str], group: Group) -> Tensor | None:
+    """`_segment_sums` with a row for each class, or None if some label is not one of the words."""
+    sums = None
+    for batch in batches:
+        if not set(batch.labels) <= set(words):
+            return None
+        own = batch.once("segment sums", partial(_segment_sums, batch))
+        sums = own.new_zeros(len(words), *own.shape[1:]) if sums is None else sums
+        sums.index_put_((batch.targets(words)[batch.views == 0],), own, accumulate=True)
+    assert sums is not None
+    return summed(sums, group).flatten(0, 1)
 
 
 def _segments(batch: ClipBatch) -> Tensor:
@@ -182,7 +185,11 @@ def _segment_sums(batch: ClipBatch) -> Tensor:
 def _some_views(batch: ClipBatch, stride: int) -> ClipBatch:
     """One view in `stride`, but at least one of each clip."""
     stride = min(stride, int(batch.views.max()) + 1)
-    return batch if stride == 1 else batch.rows((batch.views + batch.clips) % stride == 0)
+    if stride == 1:
+        return batch
+    return batch.once(
+        f"one view in {stride}", lambda: batch.rows((batch.views + batch.clips) % stride == 0)
+    )
 
 
 def _deltas(batch: ClipBatch) -> Tensor:

@@ -37,6 +37,7 @@ class ClockedNetworks(PaperNetworks):
         motion: float,
         stages: int,
         speakers: int,
+        fit_paths: int | None = None,
     ) -> None:
         at_least(1, hidden=hidden, stages=stages)
         at_least(0, jitter=jitter, offset=offset, speakers=speakers)
@@ -44,6 +45,9 @@ class ClockedNetworks(PaperNetworks):
         if not 0 <= motion < 1:
             raise ValueError(f"motion must be from 0 to below 1, not {motion}")
         super().__init__(width, words, paths, hidden, prior / leak**2, rounds)
+        if fit_paths is not None:
+            at_least(1, fit_paths=fit_paths)
+            self.fit_paths = fit_paths
         self.motion, self.clock = motion, Clock(hidden, jitter, offset, frozen=True)
         self.bank = self.clock.bank(
             len(words), width, paths=paths, leak=leak, learn_dispersion=True, learn_initial=True

@@ -27,7 +27,7 @@ class PaperNetworks(WordRecogniser):
         super().__init__(width, words)
         at_least(1, paths=paths, rounds=rounds)
         at_least(0, prior=prior)
-        self.prior, self.rounds = prior, rounds
+        self.prior, self.rounds, self.fit_paths = prior, rounds, paths
         self.bank = diffnet.NetworkBank(len(words), width, hidden, paths=paths)
 
     def observed(self, batch: ClipBatch) -> tuple[Tensor, Tensor | None]:
@@ -45,7 +45,7 @@ class PaperNetworks(WordRecogniser):
         _, frames = size_of(batches, group)
         dealt = kept(Reiterable(lambda: chain.from_iterable(map(self.dealt, batches))))
         objectives = em_rounds(
-            self.bank.networks, dealt, self.rounds, self.bank.paths, self.prior, generator,
+            self.bank.networks, dealt, self.rounds, self.fit_paths, self.prior, generator,
             group=group,
         )  # fmt: skip
         return (objectives.sum(1) / frames).tolist()

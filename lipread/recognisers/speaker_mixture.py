@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -28,7 +29,7 @@ class SpeakerMixture(nn.Module):
         super().__init__()
         self.most = most
         register_fitted(self, changes=torch.float32)
-        self._banks: tuple[Tensor, dict[int | None, diffnet.NetworkBank]] = self.changes, {}
+        self._bank: tuple[Any, Any] = None, None  # `changes`, and all their networks
 
     def fit(
         self,
@@ -45,27 +46,17 @@ class SpeakerMixture(nn.Module):
             self.changes = trust * _changes(common, names, batches, generator, group)
 
     def forward(self, common: PaperNetworks, batch: ClipBatch) -> Tensor:
-        """Only the speaker whose networks best fit the clip itself scores its other views."""
-        scores = common.scores(common.bank, batch)
+        """Only the speaker whose networks best fit the clip itself counts for its other views."""
         if not len(self.changes):
-            return scores
-        everyone = common.scores(self._bank(common, None), batch.originals())
-        likeliest = everyone.argmax(1) // len(common.words)
-        for speaker in likeliest.unique().tolist():
-            rows = likeliest[batch.clips] == speaker
-            bank = self._bank(common, speaker)
-            own = common.scores(bank, batch.rows(rows)) - _MARGIN * common.width
-            scores[rows] = scores[rows].maximum(own)
-        return scores
-
-    def _bank(self, common: PaperNetworks, speaker: int | None) -> diffnet.NetworkBank:
-        """One speaker's, or everyone's. It is kept until `changes` is fitted, loaded or moved."""
-        if self._banks[0] is not self.changes:
-            self._banks = self.changes, {}
-        if speaker not in (banks := self._banks[1]):
-            changes = self.changes if speaker is None else self.changes[speaker, None]
-            banks[speaker] = _changed(common.bank, changes)
-        return banks[speaker]
+            return common.scores(common.bank, batch)
+        if self._bank[0] is not self.changes:  # they were fitted, loaded or moved
+            everyone = torch.cat([torch.zeros_like(self.changes[:1]), self.changes])
+            self._bank = self.changes, _changed(common.bank, everyone)
+        scores = common.scores(self._bank[1], batch).unflatten(1, (-1, len(common.words)))
+        anybodys, speakers = scores[:, 0], scores[:, 1:]
+        likeliest = speakers[batch.views == 0].amax(2).argmax(1)[batch.clips]
+        own = speakers.take_along_dim(likeliest[:, None, None], 1)[:, 0]
+        return anybodys.maximum(own - _MARGIN * common.width)
 
 
 def _changes(
@@ -93,7 +84,9 @@ def _changes(
         if group is not None:  # a rank with none of their clips must still take part in the sums
             yield diffnet.Batch(before.new_zeros(1, 0, common.width))
 
-    diffnet.em_round(bank.networks, dealt(), bank.paths, common.prior / 5, generator, group=group)
+    diffnet.em_round(
+        bank.networks, dealt(), common.fit_paths, common.prior / 5, generator, group=group
+    )
     return torch.cat(_levels(bank.networks), -1).unflatten(0, (len(speakers), -1)) - before
 
 

@@ -34,13 +34,14 @@ class StagewiseVariance(nn.Module):
         group: Group,
     ) -> None:
         """From how much x[t] − decay · x[t − 1] differs among the clips of a word."""
-        sums = self.variances.new_zeros(3, len(words), *self.variances.shape, dtype=torch.float64)
+        stages, width = self.variances.shape
+        sums = self.variances.new_zeros(len(words), stages, 1 + 2 * width, dtype=torch.float64)
         for batch in batches:
             steps = batch.x[:, 1:] - decay * batch.x[:, :-1]
             shares = self._shares(batch.progress(motion), blur=0.3) * batch.mask[..., None]
-            moments = torch.stack([shares[:, 1:].mT @ steps**power for power in range(3)])
-            sums.index_add_(1, batch.targets(words), moments.double())
-        count, total, square = summed(sums, group)
+            powers = torch.cat([torch.ones_like(steps[..., :1]), steps, steps.square()], 2)
+            sums.index_add_(0, batch.targets(words), (shares[:, 1:].mT @ powers).double())
+        count, total, square = summed(sums, group).split([1, width, width], 2)
         scatter = (square - total.square() / count.clamp(min=1e-9)).clamp(min=0).sum(0)
         usual = scatter.sum(0) / count.sum((0, 1))
         variances = (scatter / usual + _STEADY) / (count.sum(0) + _STEADY)
