@@ -5,7 +5,8 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -58,12 +59,12 @@ def _job(config: DictConfig) -> None:
 
 def _train(config: DictConfig, quiet: bool) -> Path:
     # These come after the help, which need not wait for torch.
-    from lipread.common.targets import allowing, module_of, path_of, targets_in
-    from lipread.experiment.jobs import run_job
-    from lipread.reports.files import results_of
-    from lipread.reports.text import look_alikes, summary
+    with _long_lived():
+        from lipread.common.targets import allowing, module_of, path_of, targets_in
+        from lipread.experiment.jobs import run_job
+        from lipread.reports.files import results_of
+        from lipread.reports.text import look_alikes, summary
 
-    gc.freeze()  # or each full collection would pass over all of torch's objects
     targets = targets_in(OmegaConf.to_container(config))
     with allowing(path_of(target, config_dirs()) or module_of(target) for target in targets):
         run, finished = run_job(config)
@@ -74,6 +75,17 @@ def _train(config: DictConfig, quiet: bool) -> Path:
         predict = ["lipread", "predict", str(run.model), "CLIP", *flags]
         print("To read new clips:", shlex.join(predict))
     return run.folder
+
+
+@contextmanager
+def _long_lived() -> Iterator[None]:
+    """Spare the garbage collector its passes over the objects made meanwhile, such as torch's."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _allow_flags(settings: Mapping[str, Any]) -> list[str]:

@@ -5,6 +5,7 @@ import io
 import pickle
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -58,18 +59,30 @@ def measured(
     # The first clip is read here, so that the workers inherit the kernels that it loads.
     first = [_read(features, not together, [*clips[:1]])]
     results = (result for chunk in chain(first, chunks) for result in pickle.loads(chunk))
-    for number, (clip, result) in enumerate(zip(clips, results, strict=True), start=1):
-        if isinstance(result, Take | str):
-            yield clip, result
-        else:
-            segment, spans = result
-            waiting.append((clip, segment, spans))
-            held += segment.x.numel()
-        if held >= _AT_ONCE or number == len(clips):
-            batches = features.measure_all([segment for _, segment, _ in waiting], device)
-            for (own, segment, spans), batch in zip(waiting, batches, strict=True):
-                yield own, Take(batch, segment.signature, segment.bounds, spans)
-            waiting, held = [], 0
+    with _one_thread() if chunks.num_workers else nullcontext():
+        for number, (clip, result) in enumerate(zip(clips, results, strict=True), start=1):
+            if isinstance(result, Take | str):
+                yield clip, result
+            else:
+                segment, spans = result
+                waiting.append((clip, segment, spans))
+                held += segment.x.numel()
+            if held >= _AT_ONCE or number == len(clips):
+                batches = features.measure_all([segment for _, segment, _ in waiting], device)
+                for (own, segment, spans), batch in zip(waiting, batches, strict=True):
+                    yield own, Take(batch, segment.signature, segment.bounds, spans)
+                waiting, held = [], 0
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Between operations torch's other threads spin, on the cores that the workers need."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _read(features: Features, measure: bool, clips: list[Clip]) -> bytes:
