@@ -106,12 +106,15 @@ def path_statistics(net: DiffusionNetwork, batch: Batch, draw: Draw) -> PathStat
 
     step = integrate(data.intervals, net.leak)
     reach = data.masked(step.gain / step.spread)
-    parts = [reach, found.activity.unflatten(0, shape) / (step.gain / step.spread)]
+    squared = _rows(reach.square(), shape)
+    activity = found.activity.view(networks, squared.shape[1], hidden)
+    gram = slopes.new_zeros(networks, 1 + hidden, 1 + hidden)
+    gram[:, 0, 0], gram[:, 1:, 1:] = squared.sum((1, 2)), sums["activity_square"]
+    gram[:, 0, 1:] = gram[:, 1:, 0] = activity.sum(1)
     if net.lateral or net.learns_hidden_drift:
-        parts.append(reach * data.cleared().x[..., :-1, :].sigmoid())
-    regressors = torch.cat([_rows(part, shape) for part in parts], -1)
-    gram = (regressors.mT @ regressors).double()
-    gram[:, 1 : hidden + 1, 1 : hidden + 1] = sums["activity_square"]
+        inputs = _rows(data.cleared().x[..., :-1, :].sigmoid(), shape)
+        rows = (inputs.mT @ torch.cat([squared, activity, squared * inputs], 2)).double()
+        gram = torch.cat([torch.cat([gram, rows[..., : 1 + hidden].mT], 2), rows], 1)
     # With another leak, a hidden step has another reach. The largest ratio gives a shorter step
     # than Newton's where frames are unevenly spaced, which still cannot lower the objective.
     ratio: Tensor | float = 0.0

@@ -1,5 +1,6 @@
 """`lipread train`: Hydra's command line."""
 
+import atexit
 import gc
 import os
 import re
@@ -55,6 +56,7 @@ def _job(config: DictConfig) -> None:
         _train(config, quiet=False)
     except (InputError, OSError) as error:  # past Hydra, which would print a line of its own first
         sys.exit(f"error: {one_line(error)}")
+    atexit.register(gc.freeze)  # or Python would collect Numba's objects one by one as it ends
 
 
 def _train(config: DictConfig, quiet: bool) -> Path:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from seqbatch.kernels.elementary import exp, sqrt
 from seqbatch.kernels.lanewise import full_like, load_first, maximum
-from seqbatch.kernels.matrices import multiply, scratch
+from seqbatch.kernels.matrices import copy, multiply, scratch
 from seqbatch.kernels.simd import LANES, load, store
 from seqbatch.kernels.threads import borrowing_helper, helper, inline, kernel
 
@@ -67,7 +67,7 @@ def lines(pictures: Any, grain: Any, grid: Any, out: Any) -> None:
     (count, height, width), blur, pool = pictures.shape, _filter(grain), _filter(grid)
     padded, part = scratch(height + 2, width + 2, out), scratch(height, width, out)
     for n in range(count):
-        _copy(pictures[n], height, width, part)
+        copy(pictures[n], height, width, part)
         _apply(blur, part)
         _pad(blur.result, height, width, padded)
         for k in range(4):
@@ -91,7 +91,7 @@ def slope_products(pictures: Any, grain: Any, shading: Any, grid: Any, out: Any)
     change, padded = scratch(height, width, out), scratch(height + 2, width + 2, out)
     pairs = (across, across), (across, down), (down, down), (across, change), (down, change)
     for n in range(count):
-        _copy(pictures[n], height, width, part)
+        copy(pictures[n], height, width, part)
         _apply(fine, part)
         _apply(coarse, part)
         for x in range(0, width, LANES):
@@ -135,8 +135,8 @@ def _filter(weights: Any) -> Any:
         (rows, height, width, columns), scratch(rows, height, left), scratch(width, columns, left),
         scratch(rows, width, left), scratch(rows, columns, left),
     )  # fmt: skip
-    _copy(left, rows, height, made.left)
-    _copy(right, width, columns, made.right)
+    copy(left, rows, height, made.left)
+    copy(right, width, columns, made.right)
     return made
 
 
@@ -150,16 +150,7 @@ def _apply(f: Any, picture: Any) -> None:
 @borrowing_helper
 def _average(f: Any, picture: Any, out: Any) -> None:
     _apply(f, picture)
-    for i in range(out.shape[0]):
-        for j in range(out.shape[1]):
-            out[i, j] = f.result[i, j]
-
-
-@borrowing_helper
-def _copy(picture: Any, height: int, width: int, out: Any) -> None:
-    for y in range(height):
-        for x in range(0, width, LANES):
-            store(out, (y, x), load_first(picture, (y, x), width - x, 0))
+    copy(f.result, out.shape[0], out.shape[1], out)
 
 
 @borrowing_helper

@@ -12,9 +12,9 @@ from torch.nn.functional import normalize, one_hot
 from lipread.common.buffers import register_fitted
 from lipread.errors import InputError
 from lipread.features.batches import ClipBatch
+from lipread.features.linear import affine
 from lipread.features.scatter import Scatter
 from seqbatch import Reiterable
-from seqbatch.chunks import chunk_elements
 from seqbatch.ranks import Group, summed
 from seqbatch.resampling import locate
 
@@ -34,15 +34,7 @@ class Affine(nn.Module):
         register_fitted(self, mean=torch.float64, matrix=torch.float64)
 
     def forward(self, x: Tensor) -> Tensor:
-        return _affine(x, self.mean, self.matrix)
-
-
-def _affine(x: Tensor, mean: Tensor, matrix: Tensor) -> Tensor:
-    """In chunks of rows, so that the differences stay in the cache."""
-    mean, matrix = mean.to(x), matrix.to(x)
-    chunks = x.flatten(0, -2).split(max(1, chunk_elements(x.device) // 4 // len(mean)))
-    rows = torch.cat([(chunk - mean) @ matrix for chunk in chunks])
-    return rows.unflatten(0, x.shape[:-1]).float()
+        return affine(x, self.mean, self.matrix).float()
 
 
 class PrincipalComponents(Affine):
@@ -132,7 +124,8 @@ class Discriminant(nn.Module):
     def forward(self, batch: ClipBatch) -> ClipBatch:
         """Deltas are linear, so both projections can come first, as one narrow product."""
         halves = [self.principal.matrix @ half for half in self.projection.matrix.chunk(2)]
-        statics, moving = _affine(batch.x, self.principal.mean, torch.cat(halves, 1)).chunk(2, -1)
+        both = affine(batch.x, self.principal.mean, torch.cat(halves, 1))
+        statics, moving = both.float().chunk(2, -1)
         centre = (self.projection.mean @ self.projection.matrix).float()
         x = statics + _deltas(replace(batch, x=moving)) - centre
         x = normalize(x, dim=-1) * x.shape[-1] ** 0.5 if self.unit_length else x

@@ -4,9 +4,8 @@ import torch
 from torch import Tensor
 
 from lipread.features.batches import ClipBatch
+from lipread.features.linear import gram
 from seqbatch.ranks import Group, copy_first, summed
-
-_BLOCK = 128
 
 
 class Scatter:
@@ -23,7 +22,7 @@ class Scatter:
         rows = rows - self.origin
         self.count += len(rows)
         self.total += rows.sum(0)
-        self.square += upper_gram(rows)
+        self.square += gram(rows)
 
     def merge(self, other: "Scatter") -> None:
         """Take in rows that were summed about another origin."""
@@ -52,18 +51,4 @@ class Scatter:
         return self.origin + self.total / self.count
 
     def covariance(self) -> Tensor:
-        square = symmetric(self.square)
-        return (square - torch.outer(self.total, self.total) / self.count) / self.count
-
-
-def upper_gram(rows: Tensor) -> Tensor:
-    """rowsᵀ rows on and above the diagonal, which is half the work. Ignore what lies below."""
-    gram = rows.new_zeros(rows.shape[1], rows.shape[1])
-    for start in range(0, rows.shape[1], _BLOCK):
-        block = slice(start, start + _BLOCK)
-        torch.mm(rows[:, block].T, rows[:, start:], out=gram[block, start:])
-    return gram
-
-
-def symmetric(upper: Tensor) -> Tensor:
-    return upper.triu() + upper.triu(1).T
+        return (self.square - torch.outer(self.total, self.total) / self.count) / self.count

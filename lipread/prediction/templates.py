@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from lipread.features.batches import ClipBatch
+from lipread.features.linear import affine, gram
 from lipread.features.projections import principal_axes
-from lipread.features.scatter import symmetric, upper_gram
 
 STEPS, _MOTION = 10, 0.5  # of a template, and the share of their time that movement measures
 _BAND = 3  # steps by which two takes may be out of phase
@@ -39,15 +39,15 @@ class Whitening:
         affordable = _DIMENSIONS * 150 // len(templates)
         self.dimensions = min(max(affordable, _DIMENSIONS // 4), _DIMENSIONS)
         self.mean, self.owners = templates.mean((0, 1)), owners
-        centred = templates - self.mean
-        shared, noise = _gram(centred), _gram(deviations)
+        shared, noise = _gram(templates - self.mean), _gram(deviations)
         self.weights = 2 / (shared.trace() + 1e-20), 1 / (noise.trace() + 1e-20)
         values, axes = principal_axes(self.weights[0] * shared + self.weights[1] * noise)
         self.matrix = self._scaled(values, axes)
 
         # Leaving out some takes turns the kept axes little, so a refit needs only the leading ones.
         self.values, axes = values[: 2 * self.dimensions], axes[:, : 2 * self.dimensions]
-        self.templates, self.deviations = centred @ axes, deviations @ axes
+        self.templates = affine(templates, self.mean, axes)
+        self.deviations = affine(deviations, torch.zeros_like(self.mean), axes)
 
     def of_templates(self) -> Tensor:
         """The templates, whitened."""
@@ -55,12 +55,12 @@ class Whitening:
 
     def refitted(self, without: Tensor) -> Tensor:
         """All the templates, whitened as if the takes of a mask had not been seen."""
-        rest, left_out = self.templates[~without], self.templates[without]
-        mean, count = rest.mean((0, 1)), len(rest) * STEPS
+        left_out, count = self.templates[without], STEPS * int((~without).sum())
+        mean = -left_out.sum((0, 1)) / count  # of the rest, since the mean of all is zero
         shared = _gram(left_out) + count * mean.outer(mean)
         noise = _gram(self.deviations[without[self.owners]])
         covariance = self.values.diag() - self.weights[0] * shared - self.weights[1] * noise
-        return (self.templates - mean) @ self._scaled(*principal_axes(covariance))
+        return affine(self.templates, mean, self._scaled(*principal_axes(covariance)))
 
     def _scaled(self, values: Tensor, axes: Tensor) -> Tensor:
         return axes[:, : self.dimensions] * self._scales(values)
@@ -101,4 +101,4 @@ def _running_maximum(x: Tensor) -> Tensor:
 
 
 def _gram(templates: Tensor) -> Tensor:
-    return symmetric(upper_gram(templates.flatten(0, 1)))
+    return gram(templates.flatten(0, 1))

@@ -23,7 +23,8 @@ def changes(images: Tensor, times: Tensor, wanted: slice) -> Tensor:
     coarse = cells(images)
     contrast = coarse[wanted].std((1, 2)) + 1 / 255
     step = coarse.diff(dim=0, prepend=coarse[:1])[wanted].std((1, 2))
-    before, after = (interpolate(images, times, times[wanted] + by) for by in (-REACH, REACH))
+    around = torch.cat([times[wanted] - REACH, times[wanted] + REACH])
+    before, after = interpolate(images, times, around).chunk(2)
     change, between = after - before, (before + after) / 2
 
     # A shaking camera and a flickering light are not speech: take out what they would explain.

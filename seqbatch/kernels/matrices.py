@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 
 from seqbatch.kernels.elementary import _multiply_add
 from seqbatch.kernels.lanewise import _fold
-from seqbatch.kernels.simd import LANES, Lanes, _as_lanes, round_up
+from seqbatch.kernels.simd import LANES, Lanes, _as_lanes, load, round_up, store
 from seqbatch.kernels.threads import borrowing_helper, helper
 
 _TALLEST_TILE = 8
@@ -29,6 +29,17 @@ def scratch(rows: int, columns: int, like: Any) -> Any:
     flat = np.zeros(rows * columns + 64, like.dtype)
     skip = -np.intp(flat.ctypes.data) % 64 // like.itemsize
     return flat[skip : skip + rows * columns].reshape(rows, columns)
+
+
+@borrowing_helper
+def copy(source: Any, rows: int, columns: int, out: Any) -> None:
+    """out[:rows, :columns] = source[:rows, :columns]. Neither needs any spare room."""
+    whole = columns // LANES * LANES
+    for i in range(rows):
+        for j in range(0, whole, LANES):
+            store(out, (i, j), load(source, (i, j)))
+        for j in range(np.uintp(whole), np.uintp(columns)):
+            out[i, j] = source[i, j]
 
 
 class _Matrix:
