@@ -32,9 +32,6 @@ def main(arguments: list[str]) -> None:
     # own way unless it is told to raise them.
     sys.argv[1:] = [*(_as_typed(text, sweeping) for text in overrides), *["--multirun"] * sweeping]
     os.environ["HYDRA_FULL_ERROR"] = "1"
-    if Path("/sys/kernel/mm/transparent_hugepage").exists():
-        # Torch then asks for large pages. Faults on small ones took a tenth of a run.
-        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
         _job()
     except (HydraException, OmegaConfBaseException) as error:
