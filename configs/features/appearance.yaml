@@ -1,6 +1,6 @@
 # Grey levels, edges, lines and motion of the mouth, projected to tell the words apart.
 name: appearance
-copies: 6  # moved, relit and trimmed copies of each clip
+copies: 4  # moved, relit and trimmed copies of each clip
 components: 112  # principal components, before their deltas are added
 dimensions: 20  # what the discriminant projection keeps
 ridge: 0.5  # how little that projection trusts the spread of the training clips

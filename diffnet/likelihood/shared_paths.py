@@ -23,6 +23,7 @@ from diffnet.likelihood.operands import Operands, Options, check_operands, shape
 from diffnet.steps import integrate, unchecked
 from seqbatch.checks import may_wait
 from seqbatch.chunks import chunk_elements
+from seqbatch.linear import project
 
 _FEWEST_NETWORKS = 8  # for fewer, the general kernel is faster
 
@@ -73,7 +74,7 @@ def log_density(o: Operands, options: Options) -> Tensor:
     )
     levels = torch.cat([(bias - centre)[..., None], readout], -1).flatten(0, -3)
     weighted = levels * precision[..., None]
-    linear, quadratic = weighted.mT.flatten(1).T, (levels.mT @ weighted).flatten(1).T / -2
+    coefficients = torch.cat([weighted.mT, levels.mT @ weighted / -2], 2).flatten(1).T.contiguous()
 
     largest = options.paths * (1 + hidden) * max(*moves.shape[1:], 1 + hidden)
     size, parts = max(1, chunk_elements(o.x.device) // largest), []
@@ -81,10 +82,9 @@ def log_density(o: Operands, options: Options) -> Tensor:
     for rows in (slice(at, at + size) for at in range(0, batch, size)):
         intervals = data.intervals.expand(batch, -1, -1)[rows]
         phi = _regressors(o, o.keys.expand(batch)[rows], first[rows], intervals, reach[rows])
-        cross = phi.flatten(1, 2) @ moves[rows]
-        log_weights = cross.view(-1, len(linear)) @ linear
-        log_weights = log_weights.addmm_((phi @ phi.mT).view(-1, len(quadratic)), quadratic)
-        parts.append(_log_mean_exp(log_weights.view(len(phi), options.paths, -1)))
+        cross = (phi.flatten(1, 2) @ moves[rows]).unflatten(1, phi.shape[1:3])
+        sums = torch.cat([cross, phi @ phi.mT], 3).flatten(2)
+        parts.append(_log_mean_exp(project(sums, coefficients)))
     value = torch.cat(parts) - moves.square().sum(1) @ precision.T / 2
 
     value = value.T.reshape(shape_of(o)) + frames.log_normaliser(o, data, step)

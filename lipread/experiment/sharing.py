@@ -37,7 +37,12 @@ def shared_batches(
             if size > _MOST_BYTES or len(batches) == _MOST_BATCHES:
                 return {}
             batches.append((number, batch.to(device)))
-    return {fold: [batch for n, batch in batches if n != fold] for fold in range(len(folds))}
+    # Folds that run side by side start from opposite ends, and so share the work of `once`.
+    orders = batches, batches[::-1]
+    return {
+        fold: [batch for tester, batch in orders[fold % 2] if tester != fold]
+        for fold in range(len(folds))
+    }
 
 
 def _by_length(features: Features, clips: list[Clip], cache: FeatureCache) -> list[Clip]:

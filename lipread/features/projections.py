@@ -12,9 +12,9 @@ from torch.nn.functional import normalize, one_hot
 from lipread.common.buffers import register_fitted
 from lipread.errors import InputError
 from lipread.features.batches import ClipBatch
-from lipread.features.linear import affine
 from lipread.features.scatter import Scatter
 from seqbatch import Reiterable
+from seqbatch.linear import project
 from seqbatch.ranks import Group, summed
 from seqbatch.resampling import locate
 
@@ -34,7 +34,7 @@ class Affine(nn.Module):
         register_fitted(self, mean=torch.float64, matrix=torch.float64)
 
     def forward(self, x: Tensor) -> Tensor:
-        return affine(x, self.mean, self.matrix).float()
+        return project(x, self.matrix, self.mean).float()
 
 
 class PrincipalComponents(Affine):
@@ -124,7 +124,7 @@ class Discriminant(nn.Module):
     def forward(self, batch: ClipBatch) -> ClipBatch:
         """Deltas are linear, so both projections can come first, as one narrow product."""
         halves = [self.principal.matrix @ half for half in self.projection.matrix.chunk(2)]
-        both = affine(batch.x, self.principal.mean, torch.cat(halves, 1))
+        both = project(batch.x, torch.cat(halves, 1), self.principal.mean)
         statics, moving = both.float().chunk(2, -1)
         centre = (self.projection.mean @ self.projection.matrix).float()
         x = statics + _deltas(replace(batch, x=moving)) - centre

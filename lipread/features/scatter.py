@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from lipread.features.batches import ClipBatch
-from lipread.features.linear import gram
+from seqbatch.linear import gram
 from seqbatch.ranks import Group, copy_first, summed
 
 

@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from lipread.features.batches import ClipBatch
-from lipread.features.linear import affine, gram
 from lipread.features.projections import principal_axes
+from seqbatch.linear import gram, project
 
 STEPS, _MOTION = 10, 0.5  # of a template, and the share of their time that movement measures
 _BAND = 3  # steps by which two takes may be out of phase
@@ -46,8 +46,8 @@ class Whitening:
 
         # Leaving out some takes turns the kept axes little, so a refit needs only the leading ones.
         self.values, axes = values[: 2 * self.dimensions], axes[:, : 2 * self.dimensions]
-        self.templates = affine(templates, self.mean, axes)
-        self.deviations = affine(deviations, torch.zeros_like(self.mean), axes)
+        self.templates = project(templates, axes, self.mean)
+        self.deviations = project(deviations, axes)
 
     def of_templates(self) -> Tensor:
         """The templates, whitened."""
@@ -60,7 +60,7 @@ class Whitening:
         shared = _gram(left_out) + count * mean.outer(mean)
         noise = _gram(self.deviations[without[self.owners]])
         covariance = self.values.diag() - self.weights[0] * shared - self.weights[1] * noise
-        return affine(self.templates, mean, self._scaled(*principal_axes(covariance)))
+        return project(self.templates, self._scaled(*principal_axes(covariance)), mean)
 
     def _scaled(self, values: Tensor, axes: Tensor) -> Tensor:
         return axes[:, : self.dimensions] * self._scales(values)

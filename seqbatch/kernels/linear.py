@@ -1,4 +1,4 @@
-"""The kernels of `linear`. Each copies a block of rows into the cache, and multiplies it there."""
+"""The kernels of `seqbatch.linear`. Each multiplies a block of rows at a time, in the cache."""
 
 from typing import Any
 
@@ -12,9 +12,9 @@ from seqbatch.kernels.threads import kernel, run_in_chunks
 _ROWS, _DEPTH = 48, 128  # of a block: as rows of the result, and as terms of its sums
 
 
-def run_affine(x: Tensor, mean: Tensor, matrix: Tensor, out: Tensor) -> None:
+def run_project(x: Tensor, mean: Tensor, matrix: Tensor, out: Tensor) -> None:
     arrays = [tensor.contiguous().numpy() for tensor in (x, mean[None], matrix, out)]
-    run_in_chunks(_affine, len(x), x.numel() * matrix.shape[1] // 8, *arrays)
+    run_in_chunks(_project, len(x), x.numel() * matrix.shape[1] // 8, *arrays)
 
 
 def run_lower_grams(rows: Tensor, size: int, out: Tensor) -> None:
@@ -24,7 +24,7 @@ def run_lower_grams(rows: Tensor, size: int, out: Tensor) -> None:
 
 
 @kernel
-def _affine(begin: int, end: int, x: Any, mean: Any, matrix: Any, out: Any) -> None:
+def _project(begin: int, end: int, x: Any, mean: Any, matrix: Any, out: Any) -> None:
     depth, columns = matrix.shape
     block, right = scratch(_ROWS, depth, x), scratch(depth, columns, x)
     result = scratch(_ROWS, columns, x)
