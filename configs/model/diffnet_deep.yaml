@@ -13,6 +13,7 @@ model:
   context: 128 # channels of its convolution over time
   observed: 32 # nodes of each word's network
   hidden: 10
+  frozen: true # false: also learn the weights of the clock, and those among the observed nodes
   steps: ${if:${few_takes},300,700}
   batch: 32 # clips in a step, over all ranks
   rate: 0.01 # of learning, at its peak; the encoder's layers take half

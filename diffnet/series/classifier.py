@@ -1,6 +1,7 @@
 """Random filters, a learned projection and a bank of networks: a classifier of any series."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -99,15 +100,24 @@ class SeriesClassifier(nn.Module):
         for start in range(0, len(series), _CHUNK):
             yield self.filters([self.grid(one).x for one in series[start : start + _CHUNK]])
 
-    def _untrained(self) -> DeepClassifier:
+    def _untrained(self, frozen: bool = True) -> DeepClassifier:
         observed = min(max(self.classes, 16), 64)
         encoder = Projection(self.filters.width, observed)
-        bank = clock_bank(self.classes, observed, self.hidden, duration=WINDOWS, paths=4)
+        bank = clock_bank(
+            self.classes, observed, self.hidden, duration=WINDOWS, paths=4, frozen=frozen
+        )
         with torch.no_grad():  # no weight that the data did not ask for; classes far apart
             encoder.linear.weight.zero_()
             levels = nn.init.orthogonal_(torch.empty(self.classes, observed), gain=2)
             bank.networks.bias[:, self.hidden :] = levels
         return DeepClassifier(encoder, bank)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:
+        """A state from 0.2.0 has a clock that was learned, with noise for each of its nodes."""
+        noise = state.get(f"{prefix}head.bank.networks.hidden_dispersion")
+        if noise is not None and noise.shape[1] > 1:
+            self.head = self._untrained(frozen=False).to(self.head.bank.centre).eval()
+        super()._load_from_state_dict(state, prefix, *arguments)
 
 
 def _logits(head: DeepClassifier, shares: Tensor) -> Tensor:

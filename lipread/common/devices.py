@@ -11,7 +11,7 @@ import torch
 from lipread.errors import InputError
 
 _global_generators = RLock()
-_MALLOC_OPTIONS = {-2: 64 << 20, -3: 32 << 20, -8: 1}  # M_TOP_PAD, M_MMAP_THRESHOLD, M_ARENA_MAX
+_MALLOC_OPTIONS = {-2: 64 << 20, -3: 32 << 20}  # M_TOP_PAD, M_MMAP_THRESHOLD
 
 
 def choose_device(name: str = "auto") -> torch.device:

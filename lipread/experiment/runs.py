@@ -18,7 +18,7 @@ from lipread.errors import InputError
 from lipread.experiment.protocols import Fold
 from lipread.recognisers import words_in
 
-RUN_FORMAT = 2
+RUN_FORMAT = 3
 _OWN = "metrics.json", "predictions.csv", "config.yaml", "folds"
 _PICTURES = "confusion*.png", "report*.html"
 _LIBRARIES = "diffnet", "torch", "numba", "numpy", "av", "hydra-core"

@@ -79,18 +79,16 @@ def directions(whitened: Tensor) -> Tensor:
 def similarities(first: Tensor, second: Tensor) -> Tensor:
     """From −1 to 1: `(..., n, m)` for `directions` of shape `(STEPS, ..., n or m, any)`."""
     # Dynamic time warping, row by row. Its steps are symmetric, so every path weighs the same.
-    totals = first.new_full((1 + STEPS, *first.shape[1:-1], second.shape[-2]), -torch.inf)
+    totals = first.new_full((1 + STEPS, *second.shape[1:-1], first.shape[-2]), -torch.inf)
     totals[0] = 0
     for step in range(STEPS):
         low, high = max(step - _BAND, 0), min(step + _BAND + 1, STEPS)
-        cosines = first[step] @ second[low:high].mT
+        cosines = second[low:high] @ first[step].mT
         entered = torch.maximum(totals[low:high] + cosines, totals[low + 1 : high + 1]) + cosines
         along = cosines.cumsum(0)
-        totals[low], totals[low + 1 : high + 1] = (
-            -torch.inf,
-            _running_maximum(entered - along) + along,
-        )
-    return totals[-1] / (2 * STEPS)
+        totals[low] = -torch.inf
+        totals[low + 1 : high + 1] = _running_maximum(entered - along) + along
+    return totals[-1].mT / (2 * STEPS)
 
 
 def _running_maximum(x: Tensor) -> Tensor:

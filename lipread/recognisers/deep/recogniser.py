@@ -55,8 +55,10 @@ class _DeepWords(WordRecogniser):
         rate: float,
         weight_decay: float,
         views: int,
+        frozen: bool = False,
     ) -> None:
         super().__init__(width, words)
+        self.frozen = frozen
         at_least(0, weight=weight, rate=rate, weight_decay=weight_decay)
         at_least(1, context=context, observed=observed, hidden=hidden, steps=steps, views=views)
         at_least(2, frames=frames, height=height, batch=batch)
@@ -131,13 +133,15 @@ class _DeepWords(WordRecogniser):
 
 
 class DeepNetworks(_DeepWords):
-    """Diffusion networks that start as a clock. Eq. 15 trains every weight, and the encoder."""
+    """Diffusion networks that start as a clock. Eq. 15 trains them, and the encoder."""
 
     cuda_graph = True
     classifier: DeepClassifier
 
     def head(self, encoder: nn.Module, observed: int, hidden: int, frames: int) -> nn.Module:
-        bank = clock_bank(len(self.words), observed, hidden, duration=frames - 1, paths=8)
+        bank = clock_bank(
+            len(self.words), observed, hidden, duration=frames - 1, paths=8, frozen=self.frozen
+        )
         return DeepClassifier(encoder, bank)
 
     @property
