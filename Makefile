@@ -31,9 +31,10 @@ gpu: setup
 	$(BIN)/python -m benchmarks.gpu
 
 # The oldest Python with the lowest bounds, and the newest with the newest libraries. Each runs the
-# demo and the tests that lean most on other libraries, with caches of its own.
+# demo and the tests that lean most on other libraries, with caches of its own. The oldest also
+# compiles its kernels for a processor with no AVX-512, which gives them another width.
 VERSIONED_TESTS := $(patsubst %,tests/lipread/test_%.py,media sound_files corpora leaks stored app report) \
-	tests/diffnet/test_estimators.py tests/diffnet/test_sampling.py
+	tests/diffnet/test_estimators.py tests/diffnet/test_sampling.py tests/diffnet/test_transforms.py
 .venv-oldest/installed: VERSIONS := 3.11 lowest-direct
 .venv-newest/installed: VERSIONS := 3.13 highest
 
@@ -43,7 +44,9 @@ VERSIONED_TESTS := $(patsubst %,tests/lipread/test_%.py,media sound_files corpor
 	$(BIN)/uv pip install --quiet --python $(@D) beartype hypothesis pytest
 	touch $@
 
-oldest newest: RUN = OMP_NUM_THREADS=1 XDG_CACHE_HOME="$(CURDIR)/.venv-$@/cache" \
+oldest: PROCESSOR = NUMBA_CPU_NAME=generic
+oldest: VERSIONED_TESTS += tests/diffnet/test_cpu.py tests/lipread/test_descriptors.py
+oldest newest: RUN = $(PROCESSOR) OMP_NUM_THREADS=1 XDG_CACHE_HOME="$(CURDIR)/.venv-$@/cache" \
 	NUMBA_CACHE_DIR="$(CURDIR)/.venv-$@/cache" .venv-$@/bin/python
 oldest newest: %: .venv-%/installed
 	rm -rf .venv-$@/cache

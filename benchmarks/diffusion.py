@@ -1,6 +1,8 @@
 """Time eq. 8 and its gradient beside torchsde, torch and JAX, on synthetic sequences.
 
 python -m benchmarks.diffusion [--device cuda] [--workloads paper long one corpus big] [--targets]
+
+`python -m benchmarks.avx2 benchmarks.diffusion` holds all the contenders to AVX2.
 """
 
 import argparse
@@ -35,7 +37,10 @@ WORKLOADS = {
     "big": (1, 4096, 200, 64, 32),
 }
 # The lead over factored JAX that is wanted: on a GPU, in a graph.
-LEADS = {"cpu": {"paper": 5.0}, "cuda": {"paper": 4.0, "long": 4.0, "corpus": 4.0, "big": 2.5}}
+LEADS = {
+    "cpu": {"paper": 5.0, "long": 5.0},
+    "cuda": {"paper": 4.0, "long": 4.0, "corpus": 4.0, "big": 2.5},
+}
 GRAPH = "diffnet, in a CUDA graph"
 
 
@@ -121,7 +126,7 @@ def measure(workload: str, names: list[str], device: str) -> dict[str, float]:
 def targets(device: str) -> list[Target]:
     """A peer that is not installed counts as a miss."""
     found, on_gpu = [], device == "cuda"
-    names = agreeing(["diffnet", "JAX, factored", *[GRAPH, "JAX, literal"] * on_gpu], device)
+    names = agreeing(["diffnet", "JAX, factored", "JAX, literal", *[GRAPH] * on_gpu], device)
     for workload, lead in LEADS[device].items():
         seconds = defaultdict(lambda: math.nan, measure(workload, names, device))
         ratio = seconds["JAX, factored"] / seconds[GRAPH if on_gpu else "diffnet"]
@@ -132,6 +137,9 @@ def targets(device: str) -> list[Target]:
     if on_gpu:
         launches = count_launches(every_option(device))
         found.append(Target("launches, with every option", launches, at_most=12))
+    else:
+        seconds = defaultdict(lambda: math.nan, measure("one", names, device))
+        found.append(Target("one: × literal JAX", seconds["JAX, literal"] / seconds["diffnet"], 1))
     return found
 
 

@@ -16,9 +16,10 @@ from benchmarks.measure import print_table
 
 COMMANDS = [
     "benchmarks.diffusion --device cuda --targets",
+    "benchmarks.clock --device cuda",
     "benchmarks.hmm --device cuda --targets",
     "benchmarks.manifold_speed --device cuda --targets",
-    "benchmarks.whole_run --device cuda",
+    "benchmarks.whole_run --device cuda --turns 1",
     "benchmarks.deep --device cuda --targets",
     # Most of their time goes to compiling kernels, which many cores can share.
     "pytest -q -m cuda --numprocesses=auto --maxprocesses=8",

@@ -34,6 +34,7 @@ class Clock:
         spread = torch.full((self.hidden, 1), self.rise * self.offset)
         # Noise of low rank keeps the hidden drift fixed. Zeros have low rank even for one node.
         noise = torch.zeros(self.hidden, 1) if self.frozen else self._dispersion(1.0)
+        options = {"dt": 1.0, "lateral": not self.frozen} | options
         return NetworkBank(
             classes,
             observed,
@@ -41,7 +42,7 @@ class Clock:
             hidden_leak=0.0,
             hidden_start=FixedStart(-self.rise * switches, spread),
             hidden_dispersion=noise,
-            **{"dt": 1.0, "lateral": not self.frozen} | options,
+            **options,
         )
 
     @torch.no_grad()

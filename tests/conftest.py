@@ -44,6 +44,14 @@ def _seed():
     torch.manual_seed(0)
 
 
+@pytest.fixture
+def threads():
+    """Call it to set the number of torch's threads for this test."""
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def device(request):
     return torch.device(request.param)

@@ -8,9 +8,10 @@ is still in the cache. `pictures` is `(count, height, width)` and `out` is `(cou
 from typing import Any, NamedTuple
 
 from seqbatch.kernels.elementary import exp, sqrt
-from seqbatch.kernels.lanewise import full_like, load_first, maximum
+from seqbatch.kernels.lanewise import maximum
 from seqbatch.kernels.matrices import copy, multiply, scratch
-from seqbatch.kernels.simd import LANES, load, store
+from seqbatch.kernels.native import LANES, full_like, load, load_first
+from seqbatch.kernels.simd import store
 from seqbatch.kernels.threads import borrowing_helper, helper, inline, kernel
 
 SHARPNESS = 5  # of the sigmoid that says whether a pixel is brighter than a grey level

@@ -73,7 +73,7 @@ def _quantiles(images: np.ndarray) -> np.ndarray:
     """`(views, quantiles)`, of some of the pixels of each view and of its mirror image."""
     sample = np.concatenate([images[..., ::4, ::3], images[..., ::4, ::-3]], 1)
     ranked = np.sort(sample.reshape(len(images), -1))  # several times as fast as `np.quantile`
-    places = np.float32(_QUANTILES) * np.float32(ranked.shape[1] - 1)
+    places = np.array(_QUANTILES, np.float32) * (ranked.shape[1] - 1)
     below, above = (ranked.take(side(places).astype(int), 1) for side in (np.floor, np.ceil))
     return below + places % 1 * (above - below)
 

@@ -125,7 +125,7 @@ def sigmoid(_: Any, x: Any) -> Any:
         rest = _multiply_add(builder, x, slope, builder.fsub(offset, biased))
         power = builder.shl(builder.bitcast(biased, bits), bits(floats.nmant))
         fit = Chebyshev.interpolate(np.exp2, 5 if floats.bits == 32 else 11, domain=(-0.5, 0.5))
-        series = _estrin(builder, fit.convert(kind=Polynomial).coef.tolist(), rest)
+        series = _estrin(builder, [*fit.convert(kind=Polynomial).coef], rest)
         return builder.fdiv(
             one, _multiply_add(builder, series, builder.bitcast(power, x.type), one)
         )

@@ -43,7 +43,7 @@ def _format(kind: Any) -> Any:
 
 
 def _suffix(kind: Any) -> str:
-    return (f"v{LANES}" if isinstance(kind, ir.VectorType) else "") + f"f{_format(kind).bits}"
+    return (f"v{kind.count}" if isinstance(kind, ir.VectorType) else "") + f"f{_format(kind).bits}"
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
@@ -59,46 +59,64 @@ def _picks(lanes: Iterable[int]) -> Any:
     return ir.VectorType(_INDEX, len(indices))(indices)
 
 
-def _first_lanes(context: Any, builder: Any, count: Any, kind: Any) -> Any:
-    limit = _as_lanes(context, builder, count, kind, Lanes(types.int32))
-    return builder.icmp_signed("<", _picks(range(LANES)), limit)
+def _first_lanes(context: Any, builder: Any, count: Any, kind: Any, width: int) -> Any:
+    limit = _as_lanes(context, builder, count, kind, Lanes(types.int32, width))
+    return builder.icmp_signed("<", _picks(range(width)), limit)
 
 
-@intrinsic
-def full_like(_: Any, array: Any, number: Any) -> Any:
-    """`number` in every lane, at the array's precision."""
+def full_like_of(width: int) -> Any:
+    @intrinsic
+    def full_like(_: Any, array: Any, number: Any) -> Any:
+        """`number` in every lane, at the array's precision."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _as_lanes(context, builder, arguments[1], number, signature.return_type)
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return _as_lanes(context, builder, arguments[1], number, signature.return_type)
 
-    return Lanes(array.dtype)(array, number), emit
+        return Lanes(array.dtype, width)(array, number), emit
 
-
-@intrinsic
-def broadcast(_: Any, array: Any, index: Any) -> Any:
-    """`array[index]` in every lane. The index must not be negative."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        element = context.get_value_type(array.dtype)
-        number = builder.load(builder.bitcast(address, element.as_pointer()))
-        return _as_lanes(context, builder, number, array.dtype, signature.return_type)
-
-    return Lanes(array.dtype)(array, index), emit
+    return full_like
 
 
-@intrinsic
-def load_first(_: Any, array: Any, index: Any, count: Any, fill: Any) -> Any:
-    """`load` that reads at most `count` numbers, and has `fill` in the other lanes."""
+full_like = full_like_of(LANES)
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        mask = _first_lanes(context, builder, arguments[2], count)
-        rest = _as_lanes(context, builder, arguments[3], fill, signature.return_type)
-        name = f"llvm.masked.load.{_suffix(rest.type)}.p0"
-        return _call(builder, name, rest.type, address, _INDEX(4), mask, rest)
 
-    return Lanes(array.dtype)(array, index, count, fill), emit
+def broadcast_of(width: int) -> Any:
+    @intrinsic
+    def broadcast(_: Any, array: Any, index: Any) -> Any:
+        """`array[index]` in every lane. The index must not be negative."""
+
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            address = _address(context, builder, signature, arguments, width)
+            element = context.get_value_type(array.dtype)
+            number = builder.load(builder.bitcast(address, element.as_pointer()))
+            return _as_lanes(context, builder, number, array.dtype, signature.return_type)
+
+        return Lanes(array.dtype, width)(array, index), emit
+
+    return broadcast
+
+
+broadcast = broadcast_of(LANES)
+
+
+def load_first_of(width: int) -> Any:
+    @intrinsic
+    def load_first(_: Any, array: Any, index: Any, count: Any, fill: Any) -> Any:
+        """`load` that reads at most `count` numbers, and has `fill` in the other lanes."""
+
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            address = _address(context, builder, signature, arguments, width)
+            mask = _first_lanes(context, builder, arguments[2], count, width)
+            rest = _as_lanes(context, builder, arguments[3], fill, signature.return_type)
+            name = f"llvm.masked.load.{_suffix(rest.type)}.p0"
+            return _call(builder, name, rest.type, address, _INDEX(4), mask, rest)
+
+        return Lanes(array.dtype, width)(array, index, count, fill), emit
+
+    return load_first
+
+
+load_first = load_first_of(LANES)
 
 
 @intrinsic
@@ -106,12 +124,12 @@ def store_first(_: Any, array: Any, index: Any, count: Any, value: Any) -> Any:
     """`store` that writes at most `count` numbers."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments)
-        mask = _first_lanes(context, builder, arguments[2], count)
+        address = _address(context, builder, signature, arguments, value.width)
+        mask = _first_lanes(context, builder, arguments[2], count, value.width)
         name = f"llvm.masked.store.{_suffix(arguments[3].type)}.p0"
         _call(builder, name, ir.VoidType(), arguments[3], address, _INDEX(4), mask)
 
-    return types.none(array, index, count, Lanes(array.dtype)), emit
+    return types.none(array, index, count, Lanes(array.dtype, value.width)), emit
 
 
 @intrinsic
@@ -120,7 +138,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = builder.bitcast(
-            _address(context, builder, signature, arguments), cgutils.voidptr_t
+            _address(context, builder, signature, arguments, LANES), cgutils.voidptr_t
         )
         to_read, second_level, of_data = _INDEX(0), _INDEX(2), _INDEX(1)
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, to_read, second_level, of_data)
@@ -133,7 +151,7 @@ def accumulate(_: Any, array: Any, index: Any, value: Any) -> Any:
     """Add `value` to the numbers from `array[index]` on, which may be of higher precision."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments)
+        address = _address(context, builder, signature, arguments, value.width)
         before = builder.load(address, align=4)
         builder.store(builder.fadd(before, builder.fpext(arguments[2], before.type)), address, 4)
 
@@ -145,7 +163,7 @@ def transpose(_: Any, array: Any, index: Any) -> Any:
     """Transpose in place the square of `LANES` adjacent vectors from `array[index]` on."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        first, half = _address(context, builder, signature, arguments), LANES // 2
+        first, half = _address(context, builder, signature, arguments, LANES), LANES // 2
         addresses = [builder.gep(first, [_INDEX(row)]) for row in range(LANES)]
         rows = [builder.load(address, align=4) for address in addresses]
         zips = [_picks(start + k // 2 + k % 2 * LANES for k in range(LANES)) for start in (0, half)]

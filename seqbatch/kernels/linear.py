@@ -4,9 +4,9 @@ from typing import Any
 
 from torch import Tensor
 
-from seqbatch.kernels.lanewise import load_first
 from seqbatch.kernels.matrices import copy, multiply, scratch
-from seqbatch.kernels.simd import LANES, store
+from seqbatch.kernels.native import LANES, load_first
+from seqbatch.kernels.simd import store
 from seqbatch.kernels.threads import kernel, run_in_chunks
 
 _ROWS, _DEPTH = 48, 128  # of a block: as rows of the result, and as terms of its sums

@@ -13,7 +13,8 @@ from numba.extending import intrinsic
 
 from seqbatch.kernels.elementary import _multiply_add
 from seqbatch.kernels.lanewise import _fold
-from seqbatch.kernels.simd import LANES, Lanes, _as_lanes, load, round_up, store
+from seqbatch.kernels.native import LANES, load
+from seqbatch.kernels.simd import Lanes, _as_lanes, round_up, store
 from seqbatch.kernels.threads import borrowing_helper, helper
 
 _TALLEST_TILE = 8
@@ -48,7 +49,7 @@ class _Matrix:
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any, corner: Any) -> None:
         self.context, self.builder, self.kind, self.corner = context, builder, kind, corner
         self.array = context.make_array(kind)(context, builder, value)
-        self.vector = context.get_value_type(Lanes(kind.dtype))
+        self.vector = context.get_value_type(Lanes(kind.dtype, LANES))
 
     def number(self, row: Any, column: Any) -> Any:
         index = [
@@ -77,7 +78,7 @@ def _product_tile(rows: int, vectors: int) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         out, left, right = _matrices(context, builder, signature, arguments)
-        (depth, add), lanes = arguments[6:], Lanes(out.kind.dtype)
+        (depth, add), lanes = arguments[6:], Lanes(out.kind.dtype, LANES)
         columns = range(0, vectors * LANES, LANES)
         places = [(i, j) for i in range(rows) for j in columns]
         sums = {place: cgutils.alloca_once_value(builder, out.vector(None)) for place in places}

@@ -1,7 +1,8 @@
-"""A vector register of floats as one value in Numba kernels.
+"""Sixteen floats as one value in Numba kernels, which LLVM maps to the machine's vector registers.
 
 The loops in a recursion's step are too short for the compiler to vectorise them by itself.
-`Lanes` add, subtract, multiply and divide with each other and with numbers.
+`Lanes` add, subtract, multiply and divide with each other and with numbers. The functions that make
+them can be had for another width too: see `native`.
 """
 
 import operator
@@ -10,30 +11,28 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
 from seqbatch.kernels.threads import inline
 
-# Lanes wider than the processor's registers would take two each, and a product would run out.
-LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+LANES = 16
 ROWS = 4  # of a `product`: enough independent sums to keep the multipliers busy
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: types.Float) -> None:
-        self.dtype = dtype
-        super().__init__(name=f"Lanes({dtype})")
+    def __init__(self, dtype: types.Float, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(name=f"Lanes({dtype}, {width})")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, width: int) -> Any:
     """Where `array[index]` is, for an intrinsic whose arguments start with `array, index`."""
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, arguments[0])
@@ -42,7 +41,8 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         for value, kind in zip(cgutils.unpack_tuple(builder, arguments[1]), index_type, strict=True)
     ]
     pointer = cgutils.get_item_pointer(context, builder, array_type, array, index)
-    return builder.bitcast(pointer, context.get_value_type(Lanes(array_type.dtype)).as_pointer())
+    vector = context.get_value_type(Lanes(array_type.dtype, width))
+    return builder.bitcast(pointer, vector.as_pointer())
 
 
 def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
@@ -51,17 +51,23 @@ def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -
     empty = ir.Constant(context.get_value_type(lanes), ir.Undefined)
     number = context.cast(builder, value, kind, lanes.dtype)
     first = builder.insert_element(empty, number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), LANES)(None))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), lanes.width)(None))
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """The `LANES` numbers from `array[index]` on. They must be adjacent and inside the array."""
+def load_of(width: int) -> Any:
+    @intrinsic
+    def load(_: Any, array: Any, index: Any) -> Any:
+        """The `width` numbers from `array[index]` on. They must be adjacent and in the array."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=4)
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.load(_address(context, builder, signature, arguments, width), align=4)
 
-    return Lanes(array.dtype)(array, index), emit
+        return Lanes(array.dtype, width)(array, index), emit
+
+    return load
+
+
+load = load_of(LANES)
 
 
 @intrinsic
@@ -69,19 +75,26 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     """Write `value` from `array[index]` on."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+        address = _address(context, builder, signature, arguments, value.width)
+        builder.store(arguments[2], address, align=4)
 
-    return types.none(array, index, Lanes(array.dtype)), emit
+    return types.none(array, index, Lanes(array.dtype, value.width)), emit
 
 
-@intrinsic
-def zero_like(_: Any, array: Any) -> Any:
-    """Lanes of zeros, of the array's precision."""
+def zero_like_of(width: int) -> Any:
+    @intrinsic
+    def zero_like(_: Any, array: Any) -> Any:
+        """Lanes of zeros, of the array's precision."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.get_value_type(signature.return_type)(None)
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return context.get_value_type(signature.return_type)(None)
 
-    return Lanes(array.dtype)(array), emit
+        return Lanes(array.dtype, width)(array), emit
+
+    return zero_like
+
+
+zero_like = zero_like_of(LANES)
 
 
 def _define_arithmetic(operation: Any, instruction: str) -> None:

@@ -107,13 +107,6 @@ assert compiled(*given)[0].isnan().tolist() == [True, False]
     kernels.run_python("-c", code)
 
 
-@pytest.fixture
-def threads():
-    before = torch.get_num_threads()
-    yield torch.set_num_threads
-    torch.set_num_threads(before)
-
-
 @pytest.mark.parametrize("topology", ["dense", "left_right"])
 def test_threads_and_forked_workers_change_only_the_rounding(topology, threads):
     given = arguments(random_chains(9, topology, [60, 50] * 50, torch.float32, models=3))

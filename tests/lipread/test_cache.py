@@ -54,10 +54,10 @@ def test_beyond_its_limit_the_entries_used_longest_ago_go(features, tmp_path):
     assert kept(second) < 0.3
 
 
-def test_workers_give_the_same_takes_and_every_bad_clip_is_named(features, tmp_path, monkeypatch):
+def test_workers_give_the_same_takes_and_every_bad_clip_is_named(features, tmp_path, threads):
     clips = clips_in(tmp_path, takes=8)
     wanted, cache = values(FeatureCache(), features, clips), FeatureCache()
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    threads(2)
     cache.fill(features, clips, CPU)
     assert torch.equal(values(cache, features, clips), wanted)
 

@@ -14,7 +14,7 @@ from torch.nn.functional import normalize
 from lipread.corpora import Clip
 from lipread.features.batches import ClipBatch, merged
 from lipread.prediction.calibration import Calibration, margins_of
-from lipread.prediction.templates import STEPS, directions, similarities
+from lipread.prediction.templates import STEPS, Whitening, directions, similarities
 from lipread.prediction.verifier import Verifier, exemplars_of
 
 WORDS = list("abcdefgh")
@@ -125,3 +125,23 @@ def test_exemplars_are_bounded_and_hold_every_word():
     chosen = exemplars_of(clips)
     assert len(chosen) <= 1201
     assert {clip.label for clip in chosen} == {clip.label for clip in clips}
+
+
+@pytest.mark.parametrize(("takes", "features"), [(40, 12), (600, 300)])
+def test_a_refitted_whitening_is_nearly_one_that_never_saw_the_takes(takes, features):
+    scales, held = 1 / torch.arange(1.0, features + 1), torch.arange(takes) % 4 == 0
+    templates, deviations = 3 + scales * torch.randn(2, takes, STEPS, features)
+    whitening, owners = (
+        Whitening(templates, deviations - 3, torch.arange(takes)),
+        torch.arange(takes),
+    )
+    rest = Whitening(templates[~held], deviations[~held] - 3, owners[: int((~held).sum())])
+    kept = rest.matrix[:, : whitening.dimensions]
+
+    def likeness(whitened):
+        return similarities(*[directions(whitened[:40])] * 2)
+
+    expected = likeness((templates - rest.mean) @ kept)
+    error = (likeness(whitening.refitted(without=held)) - expected).abs().max()
+    assert error < 0.02
+    assert error < (likeness(whitening.of_templates()) - expected).abs().max() / 2

@@ -96,7 +96,7 @@ def test_newer_formats_are_refused(run):
 
 def test_the_answer_accuracy_is_what_predict_gets(tmp_path):
     rows = array_corpus(tmp_path, speakers="a", noise=1.5, takes=6)
-    np.save(tmp_path / "5.npy", np.random.default_rng(0).normal(size=(15, 4)))  # no word at all
+    np.save(tmp_path / "5.npy", np.random.default_rng(2).normal(size=(15, 4)))  # no word at all
     for row in rows[4::6]:
         row["split"] = "test"
     metrics = train(write_manifest(tmp_path / "clips.csv", rows), tmp_path / "run", "protocol=once")

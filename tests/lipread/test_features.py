@@ -1,5 +1,7 @@
 """Batches, projections and the descriptors of a mouth."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -79,3 +81,33 @@ def test_frames_are_paced_alike_at_any_rate(gaps):
     even = paced(times)
     assert ((even.diff() > 0.015) & (even.diff() < 0.08)).all()
     assert even[0] == 0 <= times[-1] - even[-1] < 0.04
+
+
+def test_covariances_from_some_of_the_views_give_nearly_the_same_projection(monkeypatch):
+    def views(word):
+        x = torch.randn(20, 6) + word * torch.linspace(-1, 1, 20)[:, None] * torch.eye(6)[word]
+        pairs = [(x + 0.3 * torch.randn(20, 6), torch.arange(20) / 25) for _ in range(5)]
+        return replace(ClipBatch.of_views(pairs), labels=[str(word)] * 5)
+
+    batches, planes = list(merged([views(n % 3) for n in range(300)], 50_000)), []
+    for frames in 10**9, 6000:
+        monkeypatch.setattr("lipread.features.projections._SAMPLED_FRAMES", frames)
+        discriminant = Discriminant(components=6, dimensions=2)
+        discriminant.fit(batches, ["0", "1", "2"])
+        planes.append(discriminant(batches[0]).x.flatten(0, 1))
+    assert 1e-4 < scipy.linalg.subspace_angles(*planes).max() < 0.05
+
+
+def test_the_discriminant_is_scipys_on_frames_at_uneven_times():
+    clips = [clip(5 + n % 9, "abc"[n % 3], width=3) for n in range(60)]
+    discriminant = Discriminant(components=3, dimensions=2, ridge=0)
+    discriminant.fit(list(merged(clips, 500)), ["a", "b", "c"])
+    x = np.concatenate(
+        [torch.cat([c.x, c.at(c.times + 0.04) - c.at(c.times - 0.04)], 2)[0] for c in clips]
+    )
+    parts = [(c.shares[0] * 7).long().clamp(max=6) + 7 * "abc".index(c.labels[0]) for c in clips]
+    members = np.eye(21)[np.concatenate(parts)]
+    means = members @ np.linalg.lstsq(members, x)[0]
+    _, axes = scipy.linalg.eigh(np.cov(means.T), np.cov((x - means).T))
+    found = np.concatenate([discriminant(c).x[0] for c in clips])
+    assert scipy.linalg.subspace_angles(found, (x - x.mean(0)) @ axes[:, -2:]).max() < 0.01

@@ -41,7 +41,8 @@ def pipe():
     return [*map(os.fdopen, os.pipe(), "rw")]
 
 
-def test_a_file_and_an_open_pipe_give_the_words_of_predict(run, tmp_path, monkeypatch):
+def test_a_file_and_an_open_pipe_give_the_words_of_predict(run, tmp_path, monkeypatch, threads):
+    threads(1)  # as `listen` has, for another number would change the rounding
     frames = filmed(*SAID, take=5)
     times = [3 + number / RATE for number in range(len(frames))]
     video = write_video(tmp_path / "talk.nut", frames, times, codec="rawvideo")

@@ -159,3 +159,22 @@ def test_a_cached_take_settles_a_clip_only_as_the_parser_would(known, gaps):
     whole = Hypotheses({"whole": 1.0}, known, (0, spans[-1].end))
     parser = Parser(TIMING, lambda *t: whole if t == whole.bounds else Hypotheses({"a": 1}, 1, t))
     assert parse_whole(TIMING, spans, whole) in (None, parser.push(spans, math.inf, False))
+
+
+@given(st.lists(st.floats(0.2, 0.34), min_size=1, max_size=4), st.integers(0, 999))
+def test_reading_only_what_could_win_gives_the_best_of_all_partings(gaps, seed):
+    starts = np.cumsum([0, *(gap + 0.3 for gap in gaps)]).tolist()
+    spans, random = [Span(start, start + 0.3, 3) for start in starts], np.random.default_rng(seed)
+    bounds = [(a.start, b.end) for a in spans for b in spans if a.start <= b.start]
+    every = {t: Hypotheses({"word": random.uniform(0.1, 0.69)}, 1.0, t) for t in bounds}
+    lazy, informed = (Parser(TIMING, lambda *t: every[t]) for _ in range(2))
+    informed.readings = dict(every)
+    assert lazy.push(spans, math.inf, False) == informed.push(spans, math.inf, False)
+
+
+def test_pieces_that_could_not_win_are_not_read():
+    spans, read = [Span(0, 0.05, 3), Span(0.3, 0.35, 3)], []
+    whole = Hypotheses({"word": 0.5}, 1.0, (0, 0.35))
+    parser = Parser(TIMING, lambda *t: read.append(t) or whole)
+    assert parser.push(spans, math.inf, False) == parse_whole(TIMING, spans, whole) == [whole]
+    assert read == [whole.bounds]

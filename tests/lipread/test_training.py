@@ -66,14 +66,14 @@ def test_the_scripts_run_the_demo_from_end_to_end(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
-@pytest.mark.parametrize("model", ["diffnet", "diffnet_paper"])
-def test_a_run_records_itself(manifest, tmp_path, model):
+@pytest.mark.parametrize(("model", "paths"), [("diffnet", 48), ("diffnet_paper", 20)])
+def test_a_run_records_itself(manifest, tmp_path, model, paths):
     run = tmp_path / "run"
     metrics = train(manifest, run, f"model={model}", "seed=7", "device=cpu")
     config = yaml.safe_load((run / "config.yaml").read_text())
     assert (config["seed"], config["model"]["paths"], config["features"]["name"]) == (
         7,
-        20,
+        paths,
         "arrays",
     )
     result = json.loads((run / "folds/02/result.json").read_text())

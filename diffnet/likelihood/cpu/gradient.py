@@ -13,9 +13,10 @@ from diffnet.likelihood.cpu.steps import (
     list_steps,
     observed_activities,
 )
-from seqbatch.kernels.lanewise import load_first, prefetch
+from seqbatch.kernels.lanewise import prefetch
 from seqbatch.kernels.matrices import multiply, scratch
-from seqbatch.kernels.simd import LANES, load, store
+from seqbatch.kernels.native import LANES, load, load_first
+from seqbatch.kernels.simd import store
 from seqbatch.kernels.threads import borrowing_helper, inline, kernel
 
 

@@ -8,9 +8,10 @@ from numpy import uintp
 
 from diffnet.kernels.cpu.noise import four_steps
 from seqbatch.kernels.elementary import exp, sigmoid
-from seqbatch.kernels.lanewise import accumulate, broadcast, total
+from seqbatch.kernels.lanewise import accumulate, total
 from seqbatch.kernels.matrices import add_dots, multiply, scratch
-from seqbatch.kernels.simd import LANES, load, round_up, store, zero_like
+from seqbatch.kernels.native import LANES, broadcast, load, zero_like
+from seqbatch.kernels.simd import round_up, store
 from seqbatch.kernels.threads import borrowing_helper, helper, inline
 
 _MOST_PATHS = 48  # in a block

@@ -3,8 +3,9 @@
 from typing import Any, NamedTuple
 
 from seqbatch.kernels.elementary import sigmoid
-from seqbatch.kernels.lanewise import load_first, prefetch
-from seqbatch.kernels.simd import LANES, store
+from seqbatch.kernels.lanewise import prefetch
+from seqbatch.kernels.native import LANES, load_first
+from seqbatch.kernels.simd import store
 from seqbatch.kernels.threads import borrowing_helper, inline
 
 BLOCK = 48  # steps that are the rows of one matrix product

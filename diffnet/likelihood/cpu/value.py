@@ -14,9 +14,10 @@ from diffnet.likelihood.cpu.steps import (
     list_steps,
     observed_activities,
 )
-from seqbatch.kernels.lanewise import load_first, prefetch, total
+from seqbatch.kernels.lanewise import prefetch, total
 from seqbatch.kernels.matrices import multiply, scratch
-from seqbatch.kernels.simd import LANES, load, store, zero_like
+from seqbatch.kernels.native import LANES, load, load_first, zero_like
+from seqbatch.kernels.simd import store
 from seqbatch.kernels.threads import borrowing_helper, kernel
 
 
