@@ -91,7 +91,9 @@ class NetworkBank(nn.Module):
                 return net(*batch, self.paths, **draw).T
             return ParticleFilter(net, self.paths)(*batch, batch.x.isnan(), **draw).T
 
-        most = self._batch_frames(1 if missing is None and shares_paths(net) else self.classes)
+        most = self._batch_frames(self.classes)
+        if missing is None and shares_paths(net):  # a network's own tensors then have no frames
+            most = min(most * x.shape[1] * 4, self._batch_frames(1))
         if x.shape[:2].numel() <= most or not may_wait(x):
             scores = score(whole, keys)
         else:

@@ -11,13 +11,15 @@ from torch.autograd.forward_ad import unpack_dual
 from seqbatch.checks import may_wait
 from seqbatch.kernels import kernel_name
 
+_MOST_NUMBERS = 1 << 18  # in a matrix that stays in the cache
 _PART = 4096  # rows whose products one thread sums
 
 
 def project(x: Tensor, matrix: Tensor, mean: Tensor | None = None) -> Tensor:
     """(x − mean) @ matrix, at the precision of `x`."""
     matrix, centre = matrix.to(x), x.new_zeros(len(matrix)) if mean is None else mean.to(x)
-    if not _is_fused(x, matrix, centre):
+    fits = x.ndim > 1 and x.shape[-1:] == matrix.shape[:-1] == centre.shape
+    if not (fits and matrix.numel() <= _MOST_NUMBERS and _is_fused(x, matrix, centre)):
         return (x if mean is None else x - centre) @ matrix
     from seqbatch.kernels.linear import run_project
 

@@ -20,12 +20,14 @@ from diffnet.initial import FixedStart
 from diffnet.kernels import keyed_noise
 from diffnet.likelihood import frames, start
 from diffnet.likelihood.operands import Operands, Options, check_operands, shape_of
-from diffnet.steps import integrate, unchecked
+from diffnet.steps import Sequences, Step, integrate, unchecked
 from seqbatch.checks import may_wait
 from seqbatch.chunks import chunk_elements
 from seqbatch.linear import project
+from seqbatch.precision import widest
 
 _FEWEST_NETWORKS = 8  # for fewer, the general kernel is faster
+_MOST_CANCELLATION = 50  # which leaves log w five digits in float32
 
 
 def has_fixed_paths(net: Dynamics) -> bool:
@@ -59,38 +61,55 @@ def applies(net: Dynamics, o: Operands, options: Options) -> bool:
 
 def log_density(o: Operands, options: Options) -> Tensor:
     """The value that `estimate` gives, with NaN for a malformed sequence."""
-    assert o.keys is not None
     check_operands(o, options)
-    data, hidden = unchecked(o.x, o.lengths, o.times, options.dt).cleared(), len(o.hidden_mean)
-    step, batch = integrate(data.intervals, options.leak), len(o.x)
+    data = unchecked(o.x, o.lengths, o.times, options.dt).cleared()
+    step = integrate(data.intervals, options.leak)
+    value = _log_mean_weight(o, options.paths, data, step).T.reshape(shape_of(o))
+    value = value + frames.log_normaliser(o, data, step)
+    if o.observed_mean is not None:
+        value = value + start.log_prob(o, data)
+    return value.where(data.well_formed() & value.isfinite(), torch.nan)
+
+
+def _log_mean_weight(o: Operands, paths: int, data: Sequences, step: Step) -> Tensor:
+    """Of the w above, `(batch, networks)`."""
+    assert o.keys is not None
+    batch, hidden = len(o.x), len(o.hidden_mean)
     reach = data.masked(step.gain / step.spread).expand(batch, -1, -1)
     bias, readout = o.bias[..., hidden:], o.weight[..., hidden:, :hidden]
     precision = (-2 * o.log_dispersion).exp().expand_as(bias).flatten(0, -2)
 
-    # The terms cancel, so take out what the networks have in common before it costs digits.
-    centre = bias.detach().flatten(0, -2).mean(0)
-    moves = (
-        data.masked((data.x[:, 1:] - step.decay * data.x[:, :-1]) / step.spread) - reach * centre
-    )
+    # The three terms cancel, so first take out the level that the networks have in common.
+    centre = bias.detach().flatten(0, -2).nan_to_num(0, 0, 0).mean(0)
+    moves = data.masked((data.x[:, 1:] - step.decay * data.x[:, :-1]) / step.spread)
+    moves = moves - reach * centre
     levels = torch.cat([(bias - centre)[..., None], readout], -1).flatten(0, -3)
+    dtype = _enough_digits(moves, precision)
+    moves, levels, precision = (tensor.to(dtype) for tensor in (moves, levels, precision))
     weighted = levels * precision[..., None]
     coefficients = torch.cat([weighted.mT, levels.mT @ weighted / -2], 2).flatten(1).T.contiguous()
 
-    largest = options.paths * (1 + hidden) * max(*moves.shape[1:], 1 + hidden)
+    first = start.states(o, paths, data, (batch,)).expand(batch, paths, -1)
+    each = o.keys.expand(batch), first, data.intervals.expand(batch, -1, -1), reach, moves
+    largest = paths * max((1 + hidden) * max(*moves.shape[1:], 1 + hidden), len(levels) // 16)
     size, parts = max(1, chunk_elements(o.x.device) // largest), []
-    first = start.states(o, options.paths, data, (batch,)).expand(batch, options.paths, -1)
-    for rows in (slice(at, at + size) for at in range(0, batch, size)):
-        intervals = data.intervals.expand(batch, -1, -1)[rows]
-        phi = _regressors(o, o.keys.expand(batch)[rows], first[rows], intervals, reach[rows])
-        cross = (phi.flatten(1, 2) @ moves[rows]).unflatten(1, phi.shape[1:3])
+    for *chunk, own_moves in zip(*(tensor.split(size) for tensor in each), strict=True):
+        phi = _regressors(o, *chunk).to(dtype)
+        cross = (phi.flatten(1, 2) @ own_moves).unflatten(1, phi.shape[1:3])
         sums = torch.cat([cross, phi @ phi.mT], 3).flatten(2)
         parts.append(_log_mean_exp(project(sums, coefficients)))
-    value = torch.cat(parts) - moves.square().sum(1) @ precision.T / 2
+    return (torch.cat(parts) - moves.square().sum(1) @ precision.T / 2).to(o.x.dtype)
 
-    value = value.T.reshape(shape_of(o)) + frames.log_normaliser(o, data, step)
-    if o.observed_mean is not None:
-        value = value + start.log_prob(o, data)
-    return value.where(data.well_formed() & value.isfinite(), torch.nan)
+
+def _enough_digits(moves: Tensor, precision: Tensor) -> torch.dtype:
+    """The terms are larger than log w by the mean of ‖r / σ‖², and lose as many of its digits.
+
+    A GPU always gets its widest type, for its float32 products may be set to keep only ten bits.
+    """
+    sizes = moves.detach().square().mean(1) * precision.detach().amax(0)
+    if moves.is_cpu and sizes.mean(1).max() < _MOST_CANCELLATION:
+        return moves.dtype
+    return widest(moves.device)
 
 
 @torch.no_grad()
@@ -113,11 +132,11 @@ def _regressors(
     states = first[..., None] + bias[:, None] * elapsed
     for source, column in enumerate(pad(o.hidden_dispersion.T, (1, 0))):
         states.addcmul_(column[:, None], motion[:, :, source, None])
-    # Below −40 lie only slow subnormal products.
+    # The clamp keeps products from being subnormal numbers, which are slow.
     return states.clamp_(min=-40).sigmoid_().mul_(reach.mT[:, None])
 
 
 def _log_mean_exp(log_weights: Tensor) -> Tensor:
-    """Over the paths. Hopeless ones are raised to e⁻⁵⁰ of the best, for the same reason."""
+    """Over the paths. Weights are at least e⁻⁵⁰ of the best, so that none is subnormal."""
     peak = log_weights.detach().amax(1)
     return peak + (log_weights - peak[:, None]).clamp(min=-50).exp().mean(1).log()

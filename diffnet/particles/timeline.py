@@ -90,7 +90,7 @@ def timeline_of(data: Sequences, missing: Tensor | None, max_step: float | None)
     places = pad(counts.cumsum(-1), (1, 0))
     points = frames if max_step is None or not places.numel() else int(places.max()) + 1
     starts = torch.arange(points - 1, device=x.device).expand(*shape, -1).contiguous()
-    within = torch.searchsorted(places, starts, right=True) - 1
+    within = starts if max_step is None else torch.searchsorted(places, starts, right=True) - 1
     index = places[..., None].expand_as(x)
     return Timeline(
         x.new_zeros(*shape, points, observed).scatter(-2, index, x),

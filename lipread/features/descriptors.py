@@ -19,7 +19,7 @@ Weights = tuple[np.ndarray, np.ndarray]
 
 def levels(images: Tensor) -> Tensor:
     """How much of each cell is brighter than each of the clip's own quantiles of grey."""
-    greys = _quantiles(images.numpy()).repeat(images.shape[1], 0)
+    greys = _quantiles(images.float().numpy()).repeat(images.shape[1], 0)
     grid = _grid(images.shape[2:], _LEVEL_CELLS, with_mirror=True)
     shares = _cells("brighter", len(_QUANTILES), images, greys, grid)
     # The arcsine gives shares near 0 and 1 as much say as those near a half.
@@ -63,8 +63,8 @@ def _cells(kernel: str, maps: int, images: Tensor, *arguments: np.ndarray | Weig
     from lipread.features import cells  # only now, because Numba loads slowly
 
     down, across = arguments[-1]
-    out = images.new_empty(*images.shape[:2], maps, len(down), across.shape[1])
-    pictures = images.flatten(0, 1).contiguous()
+    pictures = images.flatten(0, 1).float().contiguous()
+    out = pictures.new_empty(*images.shape[:2], maps, len(down), across.shape[1])
     getattr(cells, kernel)(pictures.numpy(), *arguments, out.flatten(0, 1).numpy())
     return out
 

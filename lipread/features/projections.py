@@ -100,21 +100,12 @@ class Discriminant(nn.Module):
         samples = Reiterable(lambda: (_some_views(batch, stride) for batch in batches))
         self.principal.fit(samples, group)
 
-        totals = [
-            part @ self.principal.matrix
-            for part in (statics - counts * self.principal.mean, deltas)
-        ]
-        means, shares = torch.cat(totals, 1) / counts.clamp(min=1), counts / counts.sum()
+        statics = statics - counts * self.principal.mean
+        totals = torch.cat([part @ self.principal.matrix for part in (statics, deltas)], 1)
+        means, shares = totals / counts.clamp(min=1), counts / counts.sum()
         mean = (shares * means).sum(0)
         between = (means - mean).T @ (shares * (means - mean))
-        scatter = Scatter(torch.zeros_like(means[:1]).float(), group)
-        for sample in map(self.components, samples):
-            members = sample.targets(words)[:, None] * _SEGMENTS + _segments(sample)
-            rows = torch.cat([sample.x, _deltas(sample)], -1) - means.float()[members]
-            scatter.add(replace(sample, x=rows).frames())
-        scatter.finish()
-
-        values, vectors = principal_axes(scatter.covariance())
+        values, vectors = principal_axes(self._within(samples, words, means.float(), group))
         ridge = self.ridge * values.mean() + 1e-4 * between.diagonal().mean()
         whitening = vectors * (values + ridge).rsqrt()
         _, directions = principal_axes(whitening.T @ between @ whitening)
@@ -134,6 +125,18 @@ class Discriminant(nn.Module):
     def components(self, batch: ClipBatch) -> ClipBatch:
         """The principal components alone, which know no labels."""
         return replace(batch, x=self.principal(batch.x))
+
+    def _within(
+        self, batches: Iterable[ClipBatch], words: list[str], means: Tensor, group: Group
+    ) -> Tensor:
+        """The covariance of the components and their deltas about their classes' `means`."""
+        scatter = Scatter(torch.zeros_like(means[:1]), group)
+        for batch in map(self.components, batches):
+            classes = batch.targets(words)[:, None] * _SEGMENTS + _segments(batch)
+            departures = torch.cat([batch.x, _deltas(batch)], -1) - means[classes]
+            scatter.add(replace(batch, x=departures).frames())
+        scatter.finish()
+        return scatter.covariance()
 
 
 def _class_sums(batches: Iterable[ClipBatch], words: list[str], group: Group) -> Tensor | None:
@@ -162,9 +165,8 @@ def _segment_sums(batch: ClipBatch) -> Tensor:
     members = (one_hot(_segments(batch), _SEGMENTS) * batch.mask[..., None]).mT.to(batch.x)
     changes = torch.zeros_like(members)
     for sign in 1, -1:
-        before, after, fraction = locate(
-            batch.times, batch.times + sign * _DELTA_SECONDS, batch.lengths
-        )
+        wanted = batch.times + sign * _DELTA_SECONDS
+        before, after, fraction = locate(batch.times, wanted, batch.lengths)
         for frame, weight in (before, 1 - fraction), (after, fraction):
             weights = sign * members * weight[:, None].to(members)
             changes.scatter_add_(2, frame[:, None].expand_as(members), weights)

@@ -13,6 +13,7 @@ from lipread.features.batches import ClipBatch
 from lipread.recognisers.diffusion import PaperNetworks
 from seqbatch.ranks import Group
 
+_NETWORKS_AT_ONCE = 512  # in fitting, where each batch costs some time for every network
 _MARGIN = 0.075  # by which a speaker's network must beat the common one, for each frame and feature
 
 
@@ -43,7 +44,10 @@ class SpeakerMixture(nn.Module):
         if names and 1 < len(takes) <= self.most:
             counts = torch.stack([takes[name] for name in names])
             trust = (counts / (counts + 1)).to(self.changes)[..., None, None]
-            self.changes = trust * _changes(common, names, batches, generator, group)
+            size = max(1, _NETWORKS_AT_ONCE // len(common.words))
+            groups = (names[first : first + size] for first in range(0, len(names), size))
+            changes = [_changes(common, some, batches, generator, group) for some in groups]
+            self.changes = trust * torch.cat(changes)
 
     def forward(self, common: PaperNetworks, batch: ClipBatch) -> Tensor:
         """Only the speaker whose networks best fit the clip itself counts for its other views."""
@@ -76,13 +80,11 @@ def _changes(
             first = batch.lengths.new_tensor([firsts.get(name, -1) for name in batch.speakers])
             if (chosen := first >= 0).any():
                 own = batch.rows(chosen)
-                (x, times), classes = (
-                    common.observed(own),
-                    first[chosen] + own.targets(common.words),
-                )
+                x, times = common.observed(own)
+                classes = first[chosen] + own.targets(common.words)
                 yield from bank.by_class(x, classes, own.lengths, times)
-        if group is not None:  # a rank with none of their clips must still take part in the sums
-            yield diffnet.Batch(before.new_zeros(1, 0, common.width))
+        # A rank with none of their clips must still take part in the sums.
+        yield diffnet.Batch(before.new_zeros(1, 0, common.width))
 
     diffnet.em_round(
         bank.networks, dealt(), common.fit_paths, common.prior / 5, generator, group=group

@@ -111,7 +111,7 @@ def sqrt(_: Any, x: Any) -> Any:
 
 @intrinsic
 def sigmoid(_: Any, x: Any) -> Any:
-    """1 / (1 + e⁻ˣ), with x clamped to ±40, beyond which lie only slow subnormal products.
+    """1 / (1 + e⁻ˣ), with x clamped to ±40 so that no product is subnormal, which is slow.
 
     It needs fewer digits of a tiny e⁻ˣ than `exp` gives, and so takes half the time.
     """

@@ -119,3 +119,21 @@ def test_a_frozen_bank_keeps_its_clock_when_it_is_fitted(hidden, products):
     optimiser.step()
     bank(x)
     assert len(products) == 3
+
+
+@pytest.mark.parametrize("noise", [0.3, 0.01, 0.001])
+def test_classes_far_apart_cost_no_digits(noise, products):
+    labels, levels = torch.arange(27) % 9, torch.randn(9, 1, 4)
+    x = levels[labels] + noise * torch.randn(27, 100, 4)
+    net = clock_bank(9, 4, duration=99, frozen=True, readout=noise, dispersion=noise).networks
+    net.bias.data[:, 14:] = 2 * levels[:, 0]
+    exact = general(copy.deepcopy(net).double(), x)[labels, torch.arange(27)]
+    found = net(x, generator=seeded())[labels, torch.arange(27)]
+    assert len(products) == 1
+    assert_close(found.double(), exact, rtol=0, atol=0.05)
+
+
+def test_a_network_with_a_nan_spoils_no_other():
+    net = clocks()
+    net.bias.data[3, -1] = torch.nan
+    assert net(torch.randn(2, 6, 3)).isnan().any(1).nonzero().tolist() == [[3]]

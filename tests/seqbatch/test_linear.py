@@ -31,3 +31,10 @@ def test_derivatives_pass_through_a_projection():
     assert_close(torch.func.jvp(lambda x: project(x, matrix), (x,), (x,))[1], x @ matrix)
     project(x, matrix.requires_grad_()).sum().backward()
     assert_close(matrix.grad, x.sum(0)[:, None].expand(3, 2))
+
+
+def test_sizes_that_do_not_fit_are_refused():
+    with pytest.raises(RuntimeError):
+        project(torch.randn(4, 3), torch.randn(5, 2))
+    with pytest.raises(RuntimeError):
+        project(torch.randn(4, 5), torch.randn(5, 2), torch.randn(3))
