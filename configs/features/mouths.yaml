@@ -3,3 +3,4 @@ defaults:
   - appearance
   - _self_
 name: mouths
+copies: 6 # the encoder takes most of the time, and its ensemble gains from two more

@@ -12,6 +12,7 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from diffnet.series.grid import Series
+from seqbatch.kernels.thread_pool import one_thread
 
 _NUMBERS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 _GENERATOR = Lock()  # torch's global one, which fits in several threads would share
@@ -74,15 +75,10 @@ class SeriesEstimator(BaseEstimator):
         A fit is thousands of small operations. On a busy machine, threads wait for each other at
         every one, which takes many times longer than the work.
         """
-        with _GENERATOR, torch.random.fork_rng(devices=[]):
+        with _GENERATOR, torch.random.fork_rng(devices=[]), one_thread():
             seed = check_random_state(self.random_state).randint(2**31)
             torch.default_generator.manual_seed(int(seed))
-            threads = torch.get_num_threads()
-            torch.set_num_threads(1)
-            try:
-                yield
-            finally:
-                torch.set_num_threads(threads)
+            yield
 
 
 def is_table(X: Any) -> bool:

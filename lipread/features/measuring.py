@@ -5,7 +5,7 @@ import io
 import pickle
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from lipread.errors import InputError, one_line
 from lipread.features.base import Features
 from lipread.features.batches import ClipBatch
 from lipread.segments import Segment, Span
+from seqbatch.kernels.thread_pool import one_thread
 
 _CHUNK = 16  # clips that a worker reads at a time
 _AT_ONCE = 1 << 26  # numbers in the segments that a GPU measures together
@@ -59,7 +60,7 @@ def measured(
     # The first clip is read here, so that the workers inherit the kernels that it loads.
     first = [_read(features, not together, [*clips[:1]])]
     results = (result for chunk in chain(first, chunks) for result in pickle.loads(chunk))
-    with _one_thread() if chunks.num_workers else nullcontext():
+    with one_thread() if chunks.num_workers else nullcontext():  # the workers need the cores
         for number, (clip, result) in enumerate(zip(clips, results, strict=True), start=1):
             if isinstance(result, Take | str):
                 yield clip, result
@@ -72,17 +73,6 @@ def measured(
                 for (own, segment, spans), batch in zip(waiting, batches, strict=True):
                     yield own, Take(batch, segment.signature, segment.bounds, spans)
                 waiting, held = [], 0
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Between operations torch's other threads spin, on the cores that the workers need."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def _read(features: Features, measure: bool, clips: list[Clip]) -> bytes:

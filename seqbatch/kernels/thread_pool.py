@@ -7,8 +7,9 @@ threads themselves get the work, wherever torch's OpenMP library offers GCC's en
 
 import ctypes
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import lru_cache
 
 import torch
@@ -38,6 +39,17 @@ def on_all_threads(job: Callable[[], None]) -> None:
     _PARALLEL(_Callback(guarded), None, threads, 0)
     if errors:
         raise errors[0]
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Within it, torch's operations use only the calling thread, so no other one spins."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @lru_cache(maxsize=1)
