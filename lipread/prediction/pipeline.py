@@ -172,7 +172,10 @@ class Pipeline(nn.Module):
         sample = _dealt(clips, None)[:_LEAD_CLIPS]
         batches = self._measured(sample, cache)
         scores = [self.recogniser.read(features(batch)) for batch in batches]
-        self.facts["template_scale"] = features.template_weight * _lead(sample, [*chain(*scores)])
+        self.facts["lead"] = _lead(sample, [*chain(*scores)])
+        self.facts["template_scale"] = features.template_weight * self.facts["lead"]
+        if not features.template_weight:  # the verifier then leaves the scores as they are
+            return
         own, readings = (take.signature for take in cache.takes(features, sample)), []
         for some, batch in zip(scores, batches, strict=True):
             readings += self.verified(some, batch, [*islice(own, len(some))])

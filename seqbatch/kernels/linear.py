@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
+from seqbatch.kernels.lanewise import prefetch
 from seqbatch.kernels.matrices import copy, multiply, scratch
 from seqbatch.kernels.native import LANES, load_first
 from seqbatch.kernels.simd import store
@@ -33,6 +34,7 @@ def _project(begin: int, end: int, x: Any, mean: Any, matrix: Any, out: Any) -> 
         rows = min(_ROWS, end - first)
         for i in range(rows):
             for j in range(0, depth, LANES):
+                prefetch(x, (first + _ROWS + i, j))
                 centre = load_first(mean, (0, j), depth - j, 0)
                 store(block, (i, j), load_first(x, (first + i, j), depth - j, 0) - centre)
         multiply(result, block, right, rows, depth, columns, 0, False)
