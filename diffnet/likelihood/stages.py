@@ -100,8 +100,9 @@ class Stages:
 
     def estimate_steps(self, o: Operands, data: Sequences, timing: Timing) -> Estimate:
         """Eq. 8, less the terms of log w that hold no ε."""
-        note_kernel("torch")
         options, (recursion, found) = self.options, self.recursion(o, data, timing)
+        if found.residual.numel():  # no kernel is passed over for a batch with no steps
+            note_kernel("torch")
         if options.threshold is None or not recursion.drive.numel():
             result = plain.weigh_paths(recursion, plain.draw_noise(recursion, options.paths))
         else:

@@ -127,7 +127,7 @@ def test_exemplars_are_bounded_and_hold_every_word():
     assert {clip.label for clip in chosen} == {clip.label for clip in clips}
 
 
-@pytest.mark.parametrize(("takes", "features"), [(40, 12), (600, 300)])
+@pytest.mark.parametrize(("takes", "features"), [(40, 12), (800, 200)])
 def test_a_refitted_whitening_is_nearly_one_that_never_saw_the_takes(takes, features):
     scales, held = 1 / torch.arange(1.0, features + 1), torch.arange(takes) % 4 == 0
     templates, deviations = 3 + scales * torch.randn(2, takes, STEPS, features)
@@ -136,12 +136,12 @@ def test_a_refitted_whitening_is_nearly_one_that_never_saw_the_takes(takes, feat
         torch.arange(takes),
     )
     rest = Whitening(templates[~held], deviations[~held] - 3, owners[: int((~held).sum())])
-    kept = rest.matrix[:, : whitening.dimensions]
+    assert rest.dimensions == whitening.dimensions
 
     def likeness(whitened):
         return similarities(*[directions(whitened[:40])] * 2)
 
-    expected = likeness((templates - rest.mean) @ kept)
+    expected = likeness((templates - rest.mean) @ rest.matrix)
     error = (likeness(whitening.refitted(without=held)) - expected).abs().max()
-    assert error < 0.02
+    assert error < 0.01
     assert error < (likeness(whitening.of_templates()) - expected).abs().max() / 2
