@@ -48,7 +48,7 @@ def train(
     _check_learnable(run)
     left, first = by_first(lambda: _left(run, only), group), rank_in(group) == 0
     if left:
-        from_each(lambda: cache.fill(features, _share_to_read(run, only, group), device), group)
+        from_each(lambda: cache.fill(features, _share_to_read(run, only, group)), group)
     by_first(run.begin, group)
 
     if group is not None and (reason := _unshared(run, features, recogniser, group.size())):

@@ -1,10 +1,9 @@
 """What every kind of features offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
-import torch
 from torch import nn
 
 from lipread.corpora import Clip
@@ -36,10 +35,6 @@ class Features(nn.Module, ABC):
     @abstractmethod
     def measure(self, segment: Segment) -> ClipBatch:
         """The views of one segment: itself, then any augmented copies."""
-
-    def measure_all(self, segments: Sequence[Segment], device: torch.device) -> list[ClipBatch]:
-        """`measure` for many, which a subclass may do at once on a device. They end on the CPU."""
-        return [*map(self.measure, segments)]
 
     def check(self, clip: Clip) -> None:
         """Refuse a clip that would be an unfair test of what was learned."""

@@ -6,8 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import torch
-
 from lipread.common.settings import digest_of
 from lipread.common.storage import read_tensors, write_tensors
 from lipread.common.targets import code_digest
@@ -52,13 +50,7 @@ class FeatureCache:
     def batches(self, features: Features, clips: Iterable[Clip]) -> Iterator[ClipBatch]:
         return merged(take.batch for take in self.takes(features, clips))
 
-    def fill(
-        self,
-        features: Features,
-        clips: Sequence[Clip],
-        device: torch.device,
-        width: int | None = None,
-    ) -> None:
+    def fill(self, features: Features, clips: Sequence[Clip], width: int | None = None) -> None:
         """Measure what is missing, and name every clip that is unreadable or of another width."""
         recipe, widths, missing = _recipe(features), {}, []
         for clip in clips:
@@ -68,7 +60,7 @@ class FeatureCache:
             else:
                 missing.append(clip)
         faults = []
-        for clip, found in shown(measured(features, missing, device), "Reading", len(missing)):
+        for clip, found in shown(measured(features, missing), "Reading", len(missing)):
             if isinstance(found, str):
                 faults.append(found)
             else:

@@ -22,5 +22,5 @@ def fit_model(
     if len({clip.label for clip in clips}) < 2:
         raise InputError("it takes two words to tell apart")
     clips, device = [c if c.digest else c.identified() for c in clips], torch.device(device)
-    cache.fill(build_features(settings["features"]), clips, device)
+    cache.fill(build_features(settings["features"]), clips)
     return Model([Pipeline.fit(settings, clips, settings.get("seed", 0), cache, device)])

@@ -125,7 +125,7 @@ class Pipeline(nn.Module):
         self, clips: Sequence[Clip], cache: FeatureCache, adapt: bool = False
     ) -> list[Reading]:
         """To `adapt`, it first looks at all of each speaker's clips, but not at their labels."""
-        cache.fill(self.features, clips, self.device, self.facts["measured"])
+        cache.fill(self.features, clips, self.facts["measured"])
         measured = self._measured(clips, cache)
         pairs: Iterable[tuple[ClipBatch, ClipBatch]] = ((b, self.features(b)) for b in measured)
         if adapt:

@@ -12,8 +12,6 @@ from lipread.corpora import Clip
 from lipread.errors import InputError
 from lipread.features import FeatureCache, build_features
 
-CPU = torch.device("cpu")
-
 
 @pytest.fixture
 def features():
@@ -44,12 +42,12 @@ def test_beyond_its_limit_the_entries_used_longest_ago_go(features, tmp_path):
         names = {path.stem for path in tmp_path.rglob("*.safetensors")}
         return np.mean([clip.digest in names for clip in clips])
 
-    FeatureCache(tmp_path).fill(features, first + second, CPU)
+    FeatureCache(tmp_path).fill(features, first + second)
     size = sum(path.stat().st_size for path in tmp_path.rglob("*.safetensors"))
     for path in tmp_path.rglob("*.safetensors"):
         os.utime(path, (0, 0))
-    FeatureCache(tmp_path).fill(features, first, CPU)
-    FeatureCache(tmp_path, gigabytes=1.1e-9 * size).fill(features, third, CPU)
+    FeatureCache(tmp_path).fill(features, first)
+    FeatureCache(tmp_path, gigabytes=1.1e-9 * size).fill(features, third)
     assert (kept(first), kept(third)) == (1, 1)
     assert kept(second) < 0.3
 
@@ -58,11 +56,11 @@ def test_workers_give_the_same_takes_and_every_bad_clip_is_named(features, tmp_p
     clips = clips_in(tmp_path, takes=8)
     wanted, cache = values(FeatureCache(), features, clips), FeatureCache()
     threads(2)
-    cache.fill(features, clips, CPU)
+    cache.fill(features, clips)
     assert torch.equal(values(cache, features, clips), wanted)
 
     clips[5].path.write_text("notes")
     np.save(clips[40].path, np.full((3, 4), 1e40))
     np.save(clips[70].path, np.eye(3))
     with pytest.raises(InputError, match=r"/5.npy: not a.*/40.npy: .*large.*/70.npy: 3 features"):
-        FeatureCache().fill(features, clips, CPU)
+        FeatureCache().fill(features, clips)
