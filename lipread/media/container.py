@@ -120,7 +120,7 @@ def _frames(container: InputContainer, stream: Any, file: Path | None) -> Iterat
         if packet.size:
             half_a_packet = packet.is_corrupt
             end = max(end, float((packet.pts or packet.dts or 0) * packet.time_base) + seconds)
-        if packet.stream.index != stream.index:
+        if packet.stream and packet.stream.index != stream.index:
             continue
         try:
             frames = stream.decode(packet)

@@ -48,7 +48,7 @@ def _of_recording(path: Path) -> tuple[str, str]:
         # Decoded, a lossless copy has the bytes of the WAV file that it was made from.
         lossless = audio and audio.codec_context and audio.codec_context.name in ("flac", "alac")
         for packet in container.demux():
-            if lossless and packet.stream.index == audio.index:
+            if lossless and packet.stream and packet.stream.index == audio.index:
                 for frame in audio.decode(packet):
                     digests[audio.index].update(frame.to_ndarray().tobytes("F"))
             elif packet.size and packet.stream_index in digests:
