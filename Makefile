@@ -41,7 +41,7 @@ VERSIONED_TESTS := $(patsubst %,tests/lipread/test_%.py,media sound_files corpor
 .venv-%/installed: .venv/installed
 	$(BIN)/uv venv --quiet --clear --python $(firstword $(VERSIONS)) $(@D)
 	$(BIN)/uv pip install --quiet --python $(@D) --resolution $(lastword $(VERSIONS)) --editable ".[cluster]"
-	$(BIN)/uv pip install --quiet --python $(@D) beartype hypothesis pytest
+	$(BIN)/uv pip install --quiet --python $(@D) beartype hypothesis pytest scikit-image
 	touch $@
 
 oldest: PROCESSOR = NUMBA_CPU_NAME=generic

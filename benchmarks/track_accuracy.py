@@ -1,8 +1,9 @@
 """Accuracy of the three trackers on speakers left out of training, from a cold start.
 
-python -m benchmarks.track_accuracy FOLDER --models CACHE
+python -m benchmarks.track_accuracy FOLDER PHOTOGRAPHS --models CACHE
 
-FOLDER is laid out as for `lipread train-lips`. Each fold's model is trained once, into CACHE.
+The folders are laid out as for `lipread train-lips`. Each fold's model is trained once, into CACHE.
+All keep the shipped face finder, which has seen photographs alone.
 """
 
 import argparse
@@ -17,18 +18,25 @@ from lipread.lips import labelled, load_lip_model, save_lip_model
 from lipread.media import read_frames
 from tracking import LipModel, LipTracker, PaperTracker, Snake, contour_error, height_of
 from tracking.contours import corners_of, width_of
-from tracking.learning import STEPS, train_lip_model
+from tracking.learning import Schedule, train_lips
 
-FOLDS = 5
+FOLDS = 2
+STEPS = 12_000  # fewer than the shipped model had, to keep this short
 
 
-def model_without(speakers: list[str], clips: list[Path], cache: Path) -> LipModel:
+def model_without(
+    speakers: list[str], clips: list[Path], photographs: Path, cache: Path
+) -> LipModel:
     path = cache / f"without-{'-'.join(speakers)}.safetensors"
     if not path.exists():
         rng = np.random.default_rng(0)
-        corpus = labelled.read_lip_corpus([c for c in clips if c.parent.name not in speakers], rng)
-        rendered = labelled.rendered_examples(STEPS, rng)
-        save_lip_model(train_lip_model([*corpus.speakers.values()], rendered), path)
+        corpus = labelled.read_clips([c for c in clips if c.parent.name not in speakers], rng)
+        corpus = corpus._replace(
+            photographs=labelled.read_photographs(photographs, rng),
+            rendered=labelled.rendered_examples(STEPS, rng),
+        )
+        train_lips(model := load_lip_model(), corpus, Schedule(STEPS))
+        save_lip_model(model, path)
     return load_lip_model(path)
 
 
@@ -57,6 +65,7 @@ def score(model: LipModel, clip: Path) -> dict[str, tuple[float, float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("photographs", type=Path)
     parser.add_argument("--models", type=Path, required=True)
     options = parser.parse_args()
     options.models.mkdir(parents=True, exist_ok=True)
@@ -65,7 +74,7 @@ def main() -> None:
 
     results: dict = defaultdict(lambda: defaultdict(list))  # by tracker, then by speaker
     for held_out in (speakers[fold::FOLDS] for fold in range(min(FOLDS, len(speakers)))):
-        model = model_without(held_out, clips, options.models)
+        model = model_without(held_out, clips, options.photographs, options.models)
         for clip in (clip for clip in clips if clip.parent.name in held_out):
             for name, pair in score(model, clip).items():
                 results[name][clip.parent.name].append(pair)

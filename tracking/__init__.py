@@ -4,7 +4,7 @@ from tracking.measure import contour_error, height_of
 from tracking.model import LipModel
 from tracking.paper import PaperTracker, Snake, well_placed
 from tracking.search import find_mouths
-from tracking.state import SURE
+from tracking.sighting import SURE
 from tracking.tracker import LipTracker, NoMouthError, Track
 from tracking.views import View
 

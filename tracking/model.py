@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from manifold import Manifold
 from tracking.contours import POINTS, constrain, corners_of, place, width_of
+from tracking.faces import FaceFinder
 from tracking.network import VIEW, LipNetwork
 from tracking.views import grey
 
@@ -17,8 +18,9 @@ _STILL = 0.08  # mouth widths; the network is as accurate from this far off as f
 
 
 class LipModel(nn.Module):
-    """An image term and two manifolds. `tracking.learning.train_lip_model` fits them.
+    """Two networks and two manifolds. `tracking.learning` fits them.
 
+    - `finder` says where faces are.
     - `network` says where the lips are in a picture.
     - `lips` is the manifold of the outer and inner contours together, for `LipTracker`.
     - `outlines` is the paper's 5-dimensional manifold of outer contours, for `PaperTracker`.
@@ -26,6 +28,7 @@ class LipModel(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
+        self.finder = FaceFinder()
         self.network = LipNetwork()
         self.lips = Manifold(dim=14, patches=16, curved=False)
         self.outlines = Manifold(dim=5, patches=16, curved=False)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from tracking.contours import POINTS
 from tracking.views import View
 
-VIEW = View(columns=48, rows=48, span=1.6)
+VIEW = View(columns=48, rows=48, span=1.6, samples=2)
 _LAYERS = [(16, 2), (32, 2), (32, 1), (64, 2), (64, 1), (96, 2)]  # channels and stride
 _HIDDEN = 192
 
@@ -40,5 +40,5 @@ class LipNetwork(nn.Module):
     ) -> tuple[Float[Tensor, "batch 80 2"], Float[Tensor, " batch"]]:
         centred = pictures - pictures.mean(dim=(1, 2), keepdim=True)
         contrast = centred.square().mean(dim=(1, 2), keepdim=True).sqrt()
-        output = self.head(self.body((centred / (contrast + 1))[:, None]))
+        output = self.head(self.body((centred / (contrast + 1))[:, None])).float()
         return self.mean_lips + 0.1 * output[:, 1:].unflatten(1, (-1, 2)), output[:, 0]

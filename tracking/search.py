@@ -1,104 +1,89 @@
 """Find mouths in a whole frame, with or without a face around them."""
 
-from typing import NamedTuple
-
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from torch import Tensor
 
 from tracking.contours import POINTS, corners_of, place, width_of
-from tracking.faces import FACE_WIDTH, mouths_of_faces
+from tracking.faces import centre_of, size_of
 from tracking.model import LipModel
+from tracking.sighting import inside, see_faces, see_lips
 from tracking.views import checked, grey
 
-CERTAIN = 0.9  # a confidence that eyes, brows and other lookalikes seldom reach
-LARGE_FACE, _SMALL_FACE = 0.2, 0.07  # as shares of the frame's shorter side
-_TILTS = (-25, 25, -55, 55, -90, 90, 180)  # degrees
-_NARROWEST = 10  # pixels
+# The least size of face for a first search and a finer one, as shares of the frame's shorter side.
+_SMALLEST_SHARES = (0.07, 0.028)
+_SMALLEST = 11  # pixels, for both
+_POSSIBLE = 0.25  # the confidence in a window that earns it a second look
+_MOST_FACES = 24
 _FINALISTS = 4
-_UNDER_A_NOSE = 0.15  # the confidence that a large, upright face around a mouth is worth
-_TURNED = 0.8  # the least confidence in a turned face: so many tilts give lookalikes more chances
-_MID_FACE = torch.tensor([[0.5, -1.15]])  # in the mouth's unit coordinates
-
-
-class _Candidate(NamedTuple):
-    corners: Tensor
-    confidence: float
-    size: float  # the mean of its width, which a smile changes, and the rougher one of its guess
+_USUAL_FACE = torch.tensor([[0, 0], [1, 0], [0.5, -1.35]])  # in its mouth's unit coordinates
 
 
 def find_mouths(
-    model: LipModel, image: np.ndarray, least: float = 0.7, thorough: bool = True
+    model: LipModel, image: np.ndarray, least: float = 0.7
 ) -> Float[Tensor, "mouths 2 2"]:
     """The corners of each mouth in a grey or RGB image, the largest face's first.
 
-    Guesses come from the cheapest source first, and count only if the network confirms them
-    with at `least` that confidence. Unless `thorough`, the search ends early if there is neither
-    a large upright face nor a close-up. The first corner is on the left once the face is upright.
+    If there is no face, a mouth that fills much of the image will do. `least` is the confidence
+    that a mouth needs. The first corner is on the left once the face is upright.
     """
-    image = grey(checked(image))
-    found = _confirmed(model, image, mouths_of_faces(image, LARGE_FACE), least - _UNDER_A_NOSE)
-    bare = [] if found else _confirmed(model, image, _likeliest_close_up(model, image), least)
-    if found or bare or thorough:
-        # A face that is turned may be the larger one, or the true owner of a lookalike.
-        found += _confirmed(model, image, _turned_faces(image, found + bare), max(least, _TURNED))
-        found += [mouth for mouth in bare if all(mouth.confidence > f.confidence for f in found)]
-        found = found or _confirmed(model, image, mouths_of_faces(image, _SMALL_FACE), least)
-    return _one_for_each_face(found)
+    faces = find_faces(model, checked(image), least)
+    return (faces if len(faces) else find_close_up(model, image, least))[:, :2]
 
 
-def plausible(
-    corners: Float[Tensor, "batch 2 2"], guesses: Float[Tensor, "batch 2 2"], sizes: Tensor
-) -> Bool[Tensor, " batch"]:
-    """Whether each mouth is in its image, large enough to see, and within 45° of its guess.
+def find_faces(model: LipModel, image: np.ndarray, least: float) -> Float[Tensor, "faces 3 2"]:
+    """The faces whose lips can be seen, the largest first. Small ones count only if alone."""
+    for share in _SMALLEST_SHARES:
+        smallest = max(share * min(image.shape[:2]), _SMALLEST)
+        faces = _confirmed(model, image, *model.finder.scan(image, smallest), least)
+        if len(faces) or smallest == _SMALLEST:
+            break
+    return faces[size_of(faces).argsort(descending=True)]
 
-    `sizes` holds the images' widths and heights.
-    """
-    centre, width = corners.mean(1), width_of(corners)
-    inside = ((centre >= 0) & (centre < sizes)).all(-1)
-    level = torch.cosine_similarity(corners.diff(dim=1), guesses.diff(dim=1), dim=-1)[:, 0] > 0.7
-    return inside & level & (width > _NARROWEST) & (width < 1.3 * sizes[..., 0])
+
+def find_close_up(model: LipModel, image: np.ndarray, least: float) -> Float[Tensor, "faces 3 2"]:
+    """The likeliest large and upright mouth, if any, with a guess at where its eyes would be."""
+    image = grey(image)
+    guesses = _close_ups(*image.shape)
+    narrowest = float(width_of(guesses).min())
+    for keep in (_FINALISTS, 1):
+        lips, confidence = model.step([image] * len(guesses), guesses)
+        guesses = corners_of(lips[confidence.argsort(descending=True)[:keep], :POINTS])
+    _, faces, confidence = see_lips(model, [image], place(_USUAL_FACE, guesses))
+    across = faces[:, 1, 0] - faces[:, 0, 0]
+    upright_and_large = across > 0.7 * width_of(faces[:, :2]).clamp(min=narrowest)
+    return faces[upright_and_large & (confidence >= least)]
+
+
+def shows_eyes(faces: Float[Tensor, "faces 3 2"], image: np.ndarray) -> bool:
+    """Whether any face has its eyes in the image, which is then no close-up of a mouth."""
+    return bool(inside(faces[:, 2], torch.tensor(image.shape[1::-1])).any())
 
 
 def _confirmed(
-    model: LipModel, image: np.ndarray, places: np.ndarray, least: float
-) -> list[_Candidate]:
-    if not len(places):
-        return []
-    guesses = torch.from_numpy(places)
-    lips, confidence = model.settle([image] * len(guesses), guesses)
-    corners = corners_of(lips[:, :POINTS])
-    kept = (confidence >= least) & plausible(corners, guesses, torch.tensor(image.shape[::-1]))
-    sizes = (width_of(guesses) + width_of(corners))[kept] / 2
-    return list(map(_Candidate, corners[kept], confidence[kept].tolist(), sizes.tolist()))
+    model: LipModel, image: np.ndarray, faces: Tensor, confidence: Tensor, least: float
+) -> Tensor:
+    """Each test costs more than the one before, and is given only the faces that passed that."""
+    faces = _distinct(faces, confidence, _POSSIBLE, apart=0.5)
+    if len(faces):
+        faces = _distinct(*model.finder.refine([image] * len(faces), faces), _POSSIBLE, apart=0.5)
+    if len(faces):
+        _, faces, confidence = see_lips(model, [image] * len(faces), faces)
+        faces, in_face = see_faces(model, [image] * len(faces), faces)
+        faces = _distinct(faces, torch.minimum(confidence, in_face), least, apart=1.2)
+    return faces
 
 
-def _turned_faces(image: np.ndarray, found: list[_Candidate]) -> np.ndarray:
-    """Guesses from faces at all tilts that are larger than any certain one, and fit beside it."""
-    size = 0.0
-    if certain := [each for each in found if each.confidence >= CERTAIN]:
-        largest = max(certain, key=lambda each: each.size)
-        size, middle = largest.size * FACE_WIDTH, place(_MID_FACE, largest.corners)[0].numpy()
-        if max(*middle, *(image.shape[::-1] - middle)) < 1.5 * size:
-            return np.empty((0, 2, 2))
-    smallest = max(size / min(image.shape), LARGE_FACE)
-    return np.concatenate([mouths_of_faces(image, smallest, tilt) for tilt in _TILTS])
-
-
-def _one_for_each_face(found: list[_Candidate]) -> Tensor:
-    """Where faces overlap, the most confident mouth is kept."""
-    kept: list[_Candidate] = []
-    for new in sorted(found, key=lambda each: -each.confidence):
-        if all(_apart(new, old) for old in kept):
-            kept.append(new)
-    kept.sort(key=lambda each: -each.size)
-    return torch.stack([each.corners for each in kept]) if kept else torch.empty(0, 2, 2)
-
-
-def _apart(first: _Candidate, second: _Candidate) -> bool:
-    distance = place(_MID_FACE, first.corners).dist(place(_MID_FACE, second.corners))
-    return float(distance) > max(first.size, second.size) * FACE_WIDTH / 2
+def _distinct(faces: Tensor, confidence: Tensor, least: float, apart: float) -> Tensor:
+    """The likeliest faces, without any that is within `apart` times its size of a likelier one."""
+    faces = faces[confidence.argsort(descending=True)[: int((confidence >= least).sum())]]
+    kept: list[Tensor] = []
+    while len(faces) and len(kept) < _MOST_FACES:
+        kept.append(best := faces[0])
+        distances = (centre_of(faces) - centre_of(best)).norm(dim=-1)
+        faces = faces[distances > apart * size_of(faces).clamp(min=size_of(best))]
+    return torch.stack(kept) if kept else faces
 
 
 def _close_ups(rows: int, columns: int) -> Tensor:
@@ -114,12 +99,3 @@ def _close_ups(rows: int, columns: int) -> Tensor:
 def _spread(length: float, spacing: float) -> np.ndarray:
     count = min(max(round(length / spacing), 1), 12)
     return (np.arange(count) + 0.5) * length / count
-
-
-def _likeliest_close_up(model: LipModel, image: np.ndarray) -> np.ndarray:
-    """The one guess that ends with the most confidence, if it is about upright."""
-    guesses = _close_ups(*image.shape)
-    for keep in (_FINALISTS, 1):
-        lips, confidence = model.step([image] * len(guesses), guesses)
-        guesses = corners_of(lips[confidence.argsort(descending=True)[:keep], :POINTS])
-    return guesses[guesses[:, 1, 0] - guesses[:, 0, 0] > 0.7 * width_of(guesses)].numpy()

@@ -10,8 +10,9 @@ from torch import nn
 
 from tracking.contours import POINTS, corners_of, width_of
 from tracking.model import LipModel
+from tracking.sighting import SURE
 from tracking.smoothing import bridge, smooth
-from tracking.state import SURE, TrackerState
+from tracking.state import TrackerState
 from tracking.views import checked
 
 _BLOCK = 25  # frames that are held, and given to the network, at a time
@@ -44,16 +45,19 @@ class LipTracker(nn.Module):
         """Each frame is its time in seconds and a uint8 image, grey or RGB, of any size."""
         state, stream = TrackerState(self.model), iter(frames)
         stamps: list[float] = []
-        results = []
+        results, faceless = [], 0  # frames before the first face
         while block := [(time, checked(image)) for time, image in islice(stream, _BLOCK)]:
             stamps += [time for time, _ in block]
             results.append(state.follow(stamps[-len(block) :], [image for _, image in block]))
+            faceless += len(block) * state.close_up
             del block  # or two blocks would be held while the next is decoded
         times = np.array(stamps, dtype=np.float64)
         if not len(times) or not (np.diff(times) > 0).all():
             raise ValueError("a clip needs at least one frame, and times that increase")
 
         lips, confidence = (torch.cat(part).numpy() for part in zip(*results, strict=True))
+        if state.misled:
+            confidence[:faceless] = 0
         sure = confidence >= SURE
         if sure.sum() < min(3, (len(sure) + 1) // 2):  # a lone sighting is likelier a false one
             raise NoMouthError("no face or mouth was found")
@@ -61,7 +65,9 @@ class LipTracker(nn.Module):
         cuts = _cuts(torch.from_numpy(bridged).view(lips.shape)[:, :POINTS])
         shots = (np.split(part, cuts) for part in (bridged, times, confidence.clip(0.1)))
         lips = np.concatenate(list(map(smooth, *shots)), dtype=np.float32).reshape(lips.shape)
-        return Track(times, lips[:, :POINTS], lips[:, POINTS:], confidence, state.faces)
+        return Track(
+            times, lips[:, :POINTS], lips[:, POINTS:], confidence, max(state.most_faces, 1)
+        )
 
 
 def _cuts(outer: torch.Tensor) -> np.ndarray:

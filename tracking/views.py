@@ -39,11 +39,24 @@ class View:
     """The width of the picture, in mouth widths."""
     drop: float = 0.1
     """How far its centre lies below the corners, in mouth widths: the jaw opens downward."""
+    samples: int = 8
+    """The most that are averaged along each side of a pixel. Fewer are faster, and may alias."""
+
+    @property
+    def scale(self) -> float:
+        """Pixels in a mouth's width."""
+        return self.columns / self.span
 
     def pixels(self, shapes: np.ndarray) -> np.ndarray:
         """Where the points of unit shapes, (..., 2), fall in the picture."""
         centre = np.array([self.columns - 1, self.rows - 1]) / 2
-        return (shapes - (0.5, self.drop)) * (self.columns / self.span) + centre
+        return (shapes - (0.5, self.drop)) * self.scale + centre
+
+    def coordinates(self) -> tuple[np.ndarray, np.ndarray]:
+        """The inverse of `pixels`: the unit x and y of every pixel, each (rows, columns)."""
+        rows, columns = np.indices((self.rows, self.columns), np.float32)
+        x, y = self.pixels(np.zeros(2)).tolist()
+        return (columns - x) / self.scale, (rows - y) / self.scale
 
     def share_inside(self, image: np.ndarray, corners: np.ndarray) -> float:
         """The most of the picture that a frame of this size could fill."""
@@ -57,7 +70,7 @@ class View:
         centre = left + (right - left) * complex(0.5, self.drop)
         step = (right - left) * self.span / self.columns
         # Sample so finely that interpolation touches every pixel, and then average.
-        fine = min(max(round(abs(step) / 1.4), 1), 8)
+        fine = min(max(round(abs(step) / 1.4), 1), self.samples)
         step /= fine
         columns, rows = fine * self.columns, fine * self.rows
         first = centre - step * complex(columns - 1, rows - 1) / 2

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from tracking import SURE, LipModel
 from tracking.contours import POINTS, width_of
-from tracking.faces import FACE_WIDTH, mouths_of_faces
-from tracking.search import CERTAIN, LARGE_FACE
+from tracking.search import find_faces, shows_eyes
 from tracking.views import blank, grey
 
+_CERTAIN = 0.9  # a confidence that lookalikes seldom reach
 _COARSE = 32  # pixels along a picture that are enough for a mouth, but not for a scene
 _DETAIL = 0.03  # the share of a tight crop's variance that is finer than that, at most
 
@@ -30,14 +30,8 @@ def blurred_crop(images: Sequence[np.ndarray]) -> bool:
 
 
 def shows_face(model: LipModel, image: np.ndarray) -> bool:
-    """Whether a large upright face is there, with a mouth where it should be."""
-    guesses = torch.from_numpy(mouths_of_faces(image, LARGE_FACE))
-    if not len(guesses):
-        return False
-    lips, confidence = model.settle([image] * len(guesses), guesses)
-    # From a false face in a crop, the network still finds the mouth, but too wide for any face.
-    fits = FACE_WIDTH * width_of(lips[:, :POINTS]) < 1.3 * min(image.shape)
-    return bool((fits & (confidence > CERTAIN)).any())
+    """Whether a face is there beyond doubt, from its eyes to its mouth."""
+    return shows_eyes(find_faces(model, image, _CERTAIN), image)
 
 
 def _detail(image: np.ndarray) -> float:

@@ -59,7 +59,7 @@ class Mouths:
         path = SHIPPED_MODEL if lip_model is None else Path(str(lip_model)).expanduser()
         digest = hashlib.sha256(path.read_bytes()).hexdigest()
         self.model = _loaded(path, digest)
-        self.recipe = {"version": 3, "region": region, "lip_model": digest}
+        self.recipe = {"version": 4, "region": region, "lip_model": digest}
 
     def stream(self) -> MouthStream:
         return MouthStream(self.region, self.model)

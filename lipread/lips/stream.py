@@ -21,7 +21,7 @@ _FRAMING = 0.42  # seconds of frames that are held when a mouth appears, to plac
 _BLOCK = 0.06  # seconds of frames that go through the network together after that
 _FASTEST = 60  # frames a second; of faster ones, no more than at this rate are held
 STEADIED, _BLUR = View(columns=64, rows=48, span=1.7), 0.65
-_QUICK, _THOROUGH = 0.85, 6.0  # seconds between searches of an empty room
+_PATIENCE = 0.85  # seconds between searches of an empty room
 # Models of format 1 were trained on whole frames if those were smaller, or their mouths wider.
 _SMALL, _CLOSE_UP = 100, 0.45  # pixels on the shorter side; a share of the longer
 _IN_FRAME = 0.35  # the least share of a picture that must come from inside the frame
@@ -48,8 +48,8 @@ class MouthStream:
 
     def __init__(self, region: str, model: LipModel) -> None:
         self.region, self.model, self.automatic = region, model, region == "auto"
-        self.state, self.stabiliser = TrackerState(model, _QUICK, _THOROUGH), Stabiliser()
-        self.face_checks = Backoff(0.3, _THOROUGH)
+        self.state, self.stabiliser = TrackerState(model, _PATIENCE), Stabiliser()
+        self.face_checks = Backoff(0.3, 6.0)
         self.view = GREY_MATRIX if region == "contour" else STEADIED
         self.image = np.zeros((self.view.rows, self.view.columns), np.uint8)
         self.held: list[Frame] = []
@@ -58,7 +58,7 @@ class MouthStream:
     @property
     def faces(self) -> int:
         """The most that were seen at once."""
-        return self.state.faces
+        return self.state.most_faces
 
     def push(self, frame: Frame) -> list[Mouth]:
         """The mouths that this frame completes. A missing mouth is no error."""

@@ -45,6 +45,15 @@ def render_clip(seed: int, speaker: int, word: str, take: int) -> RenderedClip:
 def render_stranger(frames: int, rng: np.random.Generator) -> RenderedClip:
     """A new face in unrelated poses, for training a tracker."""
     looks = random_looks(rng)
+    if rng.uniform() < 0.4:  # where lips are faint, the edge of a beard is easily taken for theirs
+        looks = replace(
+            looks,
+            skin=(darker := rng.uniform(0.45, 1)) * looks.skin,
+            lips=darker * looks.lips,
+            hair=darker * looks.hair,
+            moustache=rng.uniform(0.3, 1.1),
+            beard=rng.uniform(0.5, 1),
+        )
     if rng.uniform() < 0.75:
         return _film(looks, babble(frames, rng), rng, rng)
     beaming = replace(

@@ -5,6 +5,7 @@ import weakref
 import cv2
 import numpy as np
 import pytest
+import torch
 from skimage import data
 from support.faces import (
     ASTRONAUT_CORNERS,
@@ -18,12 +19,12 @@ from support.faces import (
 )
 
 from lipread.errors import InputError
-from lipread.lips import framing
 from lipread.lips.mouths import Mouths, choose_region
 from lipread.lips.stream import STEADIED
 from lipread.media import Frame
 from lipread.synthetic import render_clip
 from tracking import state
+from tracking.faces import FaceFinder
 
 
 def timed(images, rate=30):
@@ -71,8 +72,8 @@ def test_every_frame_is_answered_soon_and_let_go():
 
 
 def test_a_face_that_leaves_is_seldom_searched_for_and_is_found_where_it_returns(monkeypatch):
-    searches, find = [], state.find_mouths
-    monkeypatch.setattr(state, "find_mouths", lambda *a: searches.append(a[-1]) or find(*a))
+    searches, find = [], state.find_faces
+    monkeypatch.setattr(state, "find_faces", lambda *a: searches.append(a) or find(*a))
     room = cv2.resize(data.coffee(), (320, 240))
     back, corners = moved(astronaut(), ASTRONAUT_CORNERS, zoom=0.8, shift=(-70, 20))
     mouths = mouths_of([moved(astronaut(), ASTRONAUT_CORNERS)[0]] * 15 + [room] * 90 + [back] * 40)
@@ -80,7 +81,6 @@ def test_a_face_that_leaves_is_seldom_searched_for_and_is_found_where_it_returns
     assert np.delete(seen, range(105, 130)).tolist() == [True] * 15 + [False] * 90 + [True] * 15
     assert np.abs(mouths[-1].outer[::20] - corners).max() < 4
     assert len(searches) < 15
-    assert sum(searches) < 6  # the thorough ones
 
 
 @pytest.mark.parametrize("name", FRAMINGS)
@@ -105,7 +105,8 @@ def test_a_face_is_refused_where_a_mouth_alone_is_expected():
 
 def test_a_false_face_in_a_crop_is_no_reason_to_refuse_it(monkeypatch):
     clip = render_clip(0, 0, "one", 1)
-    monkeypatch.setattr(framing, "mouths_of_faces", lambda *_: clip.outer[:1, ::20])
+    face = torch.tensor(np.float32([[*clip.outer[0, ::20], (50, 1)]]))
+    monkeypatch.setattr(FaceFinder, "scan", lambda *_: (face, torch.ones(1)))
     assert len(mouths_of(clip.images, "frame")) == len(clip.images)
 
 

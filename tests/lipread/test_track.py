@@ -1,13 +1,16 @@
 import cv2
 import numpy as np
 import pytest
-from support.faces import ASTRONAUT_CORNERS, astronaut, errors, moved
+import torch
+from PIL import Image
+from support.faces import ASTRONAUT_CORNERS, astronaut, errors, moved, photograph
 from support.videos import write_video
 
 from lipread.commands import track, train_lips
-from lipread.common.storage import write_tensors
+from lipread.common.storage import read_tensors, write_tensors
 from lipread.errors import InputError
 from lipread.lips import SHIPPED_MODEL, load_lip_model
+from lipread.lips.store import FORMER_MODEL
 from lipread.media import read_frames
 from lipread.synthetic import render_clip
 
@@ -76,7 +79,16 @@ def test_the_input_is_never_overwritten(video, tmp_path):
 
 def test_the_shipped_model_is_small_and_credits_its_data():
     assert SHIPPED_MODEL.stat().st_size < 2_000_000
-    assert b"GRID" in SHIPPED_MODEL.read_bytes()[:10_000]
+    header = SHIPPED_MODEL.read_bytes()[:10_000]
+    assert b"GRID" in header
+    assert b"Government Printing Office" in header
+
+
+def test_a_lip_model_of_format_1_keeps_its_weights_and_gains_the_shipped_finder():
+    own, _ = read_tensors(FORMER_MODEL, "lip model", 1)
+    finder = load_lip_model().finder.state_dict(prefix="finder.")
+    opened = dict(load_lip_model(FORMER_MODEL).state_dict())
+    torch.testing.assert_close(opened, own | finder, rtol=0, atol=0)
 
 
 def test_bad_model_files_are_refused_with_the_cause(tmp_path):
@@ -84,7 +96,7 @@ def test_bad_model_files_are_refused_with_the_cause(tmp_path):
     spoilers = {
         "no such file": lambda: None,
         "cut short": lambda: path.write_bytes(SHIPPED_MODEL.read_bytes()[:-100]),
-        "newer format": lambda: write_tensors(path, "lip model", 2, {}, {}),
+        "newer format": lambda: write_tensors(path, "lip model", 3, {}, {}),
         "holds no lip model": lambda: write_tensors(path, "model", 1, {}, {}),
         "damaged": lambda: write_tensors(path, "lip model", 1, {}, {}),
     }
@@ -101,6 +113,7 @@ def test_a_model_is_trained_from_labelled_and_unlabelled_clips(tmp_path, capsys)
     outer = CLIP.outer[:, ::2].copy()
     outer[:2] = np.nan
     np.savez(tmp_path / "ann/a.npz", outer=outer, inner=CLIP.inner)
+    np.savez(f"{tmp_path}.npz", outer=outer)  # which makes it no folder of photographs
     run(train_lips, tmp_path, "--out", tmp_path / "own.safetensors", "--steps", 2)
     report = capsys.readouterr().err
     assert f"{len(outer) - 2} labelled frames" in report
@@ -123,3 +136,47 @@ def test_bad_contour_files_are_refused(tmp_path, arrays, cause):
     np.savez(tmp_path / "ann/a.npz", **arrays)
     with pytest.raises(InputError, match=cause):
         run(train_lips, tmp_path, "--out", tmp_path / "own.safetensors")
+
+
+@pytest.fixture
+def album(tmp_path):
+    """A folder of two photographs, and the arrays that describe them."""
+    image, *labels = photograph()
+    (tmp_path / "faces v1.2").mkdir()
+    for name in ("José.JPG", "b.png"):
+        Image.fromarray(image).save(tmp_path / "faces v1.2" / name)
+    arrays = {k: np.array([v, v]) for k, v in zip(("outer", "inner", "mesh"), labels, strict=True)}
+    return tmp_path / "faces v1.2", arrays | {"names": ["José", "b.png"]}
+
+
+def test_photographs_train_the_lips_and_the_finder_and_a_seed_repeats_it(album, tmp_path, capsys):
+    folder, arrays = album
+    np.savez(f"{folder}.npz", **arrays)
+    paths = [tmp_path / f"{name}.safetensors" for name in ("kept", "new", "again")]
+    for path, flags in zip(paths, ([], ["--finder"], ["--finder"]), strict=True):
+        run(train_lips, folder, "--out", path, "--steps", 2, *flags)
+    assert "2 photographs" in capsys.readouterr().err
+    shipped, kept, new = (load_lip_model(p).finder.head.weight for p in (SHIPPED_MODEL, *paths[:2]))
+    assert torch.equal(kept, shipped)
+    assert not torch.equal(new, shipped)
+    assert paths[1].read_bytes() == paths[2].read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"names": None}, "strings called names"),
+        ({"names": ["José"]}, "1 names, but contours for 2"),
+        ({"names": ["José", "../c"]}, "no photograph is named ../c"),
+        ({"mesh": np.zeros((2, 68, 3))}, "mesh must be"),
+        ({"mesh": np.zeros((2, 478, 3))}, "both must be in pixels"),
+        ({"mesh": None, "outer": CLIP.outer[:2] + 900}, "outside its photograph"),
+        ({"confidence": np.ones(3)}, "confidence must be"),
+        ({"mesh": None}, "--finder needs"),
+    ],
+)
+def test_bad_labels_of_photographs_are_refused(album, tmp_path, change, cause):
+    folder, arrays = album
+    np.savez(f"{folder}.npz", **{k: v for k, v in (arrays | change).items() if v is not None})
+    with pytest.raises(InputError, match=cause):
+        run(train_lips, folder, "--out", tmp_path / "own.safetensors", "--finder")

@@ -20,6 +20,18 @@ def astronaut():
     return np.ascontiguousarray(data.astronaut()[40:220, 120:320])
 
 
+def photograph():
+    """The astronaut with rough contours, and a dome for a mesh, as training takes them."""
+    angles = np.linspace(np.pi, 3 * np.pi, 40, endpoint=False)
+    circle = np.stack([np.cos(angles), np.sin(angles)], axis=1)
+    outer, inner = (ASTRONAUT_CORNERS.mean(0) + circle * size for size in ((23, 10), (20, 4)))
+    disc = circle[np.arange(468) % 40] * np.linspace(0, 1, 468)[:, None]
+    mesh = np.c_[(103, 80) + disc * (48, 62), 40 * (disc**2).sum(1)]
+    mesh[[33, 133, 362, 263], :2] = (105, 61)  # between the eyes
+    mesh[[61, 291], :2] = outer[::20]
+    return astronaut(), outer, inner, mesh
+
+
 @cache
 def shipped_model():
     return load_lip_model()

@@ -1,6 +1,15 @@
-"""Training a lip model from frames with known contours."""
+"""Training a lip model from pictures with known contours."""
 
-from tracking.learning.examples import Examples, collect_examples
-from tracking.learning.training import STEPS, train_lip_model
+from tracking.learning.descent import STEPS, Schedule
+from tracking.learning.examples import Example, make_example
+from tracking.learning.training import LipCorpus, train_finder, train_lips
 
-__all__ = ["STEPS", "Examples", "collect_examples", "train_lip_model"]
+__all__ = [
+    "STEPS",
+    "Example",
+    "LipCorpus",
+    "Schedule",
+    "make_example",
+    "train_finder",
+    "train_lips",
+]

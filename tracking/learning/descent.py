@@ -1,56 +1,66 @@
-"""Fit the network by gradient descent."""
+"""Fit a network by gradient descent."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from tracking.faces import FaceFinder
 from tracking.learning.camera import Camera
+from tracking.learning.patches import Patches, Progress
 from tracking.network import LipNetwork
 
-MOUTHS, NEGATIVES = 52, 12  # in a batch
-_OFFSET = math.log(MOUTHS / NEGATIVES)
+STEPS, BATCH = 40_000, 64
 _RATE, _FINE_TUNING_RATE, _WARM_UP = 4e-3, 5e-4, 30
-_RIGHT_ENOUGH = 0.1  # the error, in mouth widths, at which confidence should be one half
+# Where the processor has them, shorter numbers nearly halve the time of a step.
+_HAS_BFLOAT16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
+
+Network = LipNetwork | FaceFinder
 
 
-def fit_network(
-    network: LipNetwork,
-    mouths: np.ndarray,
-    lips: np.ndarray,
-    negatives: np.ndarray,
-    steps: int,
-    rng: np.random.Generator,
-    progress: Callable[[range], Iterable[int]],
-    fine_tune: bool,
-) -> None:
-    """Train in place on grey patches: `mouths` with their `lips`, and `negatives` with none."""
-    device = network.mean_lips.device
-    if not fine_tune:
-        network.mean_lips.copy_(torch.from_numpy(lips.mean(axis=0)))
+class Schedule(NamedTuple):
+    steps: int = STEPS
+    seed: int = 0
+    fine_tune: bool = False
+    """Whether to go on from a model's weights, gently, and not from random ones."""
+    progress: Progress = lambda items, _: items
+
+
+class Task(NamedTuple):
+    patches: Patches
+    camera: Camera
+    loss: Callable[[Tensor, Tensor, Tensor], Tensor]
+    negatives: int  # in a batch
+
+
+def fit_network(network: Network, task: Task, schedule: Schedule, rng: np.random.Generator) -> None:
+    """Train in place. False patches are drawn more often for as long as they fool the network."""
+    device, steps, fine_tune = network.head.weight.device, schedule.steps, schedule.fine_tune
+    patches, positives = task.patches, BATCH - task.negatives
     rate = _FINE_TUNING_RATE if fine_tune else _RATE
-    camera = Camera(torch.Generator().manual_seed(int(rng.integers(2**31))))
     with nullcontext() if fine_tune else _batch_norm(network):
         descend = _optimiser(network)
-        hardness = np.full(len(negatives), 0.3)  # how far each negative last fooled the network
-        for step in progress(range(steps)):
-            real = rng.integers(len(mouths), size=MOUTHS)
-            false = rng.choice(len(negatives), NEGATIVES, p=hardness / hardness.sum())
-            patches = torch.from_numpy(np.concatenate([mouths[real], negatives[false]]))
-            pictures, truth = camera(patches, torch.from_numpy(lips[np.resize(real, len(patches))]))
-            found, log_odds = network(pictures.to(device))
-            _loss(found[:MOUTHS], truth[:MOUTHS].to(device), log_odds).backward()
+        hardness = np.full(len(patches.false), 0.3)
+        for step in schedule.progress(range(steps), "Training"):
+            true = rng.integers(len(patches.true), size=positives)
+            false = rng.choice(len(hardness), task.negatives, p=hardness / hardness.sum())
+            pictures, truth = task.camera(
+                torch.from_numpy(np.concatenate([patches.true[true], patches.false[false]])),
+                torch.from_numpy(patches.points[np.resize(true, BATCH)]),
+            )
+            with torch.autocast("cpu", enabled=_HAS_BFLOAT16):
+                found, log_odds = network(pictures.to(device))
+            task.loss(found, log_odds, truth[:positives].to(device)).backward()
             descend(rate * min((step + 1) / _WARM_UP, 1, 1.4 * (1 - step / steps)))
-            fooled = (log_odds[MOUTHS:].detach() + _OFFSET).sigmoid().cpu().numpy()
-            hardness[false] = np.maximum(hardness[false] / 2, fooled + 0.005)
+            fooled = log_odds.detach()[positives:].view(task.negatives, -1).amax(1).add(1).sigmoid()
+            hardness[false] = np.maximum(hardness[false] / 2, fooled.cpu().numpy() + 0.01)
 
 
 @contextmanager
-def _batch_norm(network: LipNetwork) -> Iterator[None]:
+def _batch_norm(network: Network) -> Iterator[None]:
     """Normalise after each convolution for a while, then fold that into the convolution."""
     body, layers, pairs = network.body, [], []
     for layer in body:
@@ -66,17 +76,7 @@ def _batch_norm(network: LipNetwork) -> Iterator[None]:
     network.body = body
 
 
-def _loss(found: Tensor, truth: Tensor, log_odds: Tensor) -> Tensor:
-    errors = found - truth
-    right = torch.sigmoid(7 * (1 - errors.detach().norm(dim=-1).mean(-1) / _RIGHT_ENOUGH))
-    # The offset takes up the odds of a mouth in a batch, so that the network's start from even.
-    wanted = functional.pad(right, (0, NEGATIVES))
-    cross_entropy = functional.binary_cross_entropy_with_logits(log_odds + _OFFSET, wanted)
-    # Heights count double: they carry most of what the lips say.
-    return errors[..., 0].abs().mean() + 2 * errors[..., 1].abs().mean() + 0.08 * cross_entropy
-
-
-def _optimiser(network: LipNetwork) -> Callable[[float], None]:
+def _optimiser(network: Network) -> Callable[[float], None]:
     """A step at a given rate: Muon, which learns faster, for the body, and Adam for the rest."""
     weights = [weight for weight in network.body.parameters() if weight.dim() > 1]
     vectors = [vector for vector in network.body.parameters() if vector.dim() == 1]
