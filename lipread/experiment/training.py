@@ -89,6 +89,9 @@ def finish(run: Run) -> None:
     folds = [number for number, fold in enumerate(run.folds) if not fold.test]
     folds = folds or [*range(0, len(run.folds), math.ceil(len(run.folds) / _MOST_POOLED))]
     pipelines = [read_model(run.model_file(number)).pipelines[0] for number in folds]
+    # A model holds one lip model, but a run that was resumed after an upgrade may have used two.
+    lip_models = [pipeline.facts["features"].get("lip_model") for pipeline in pipelines]
+    pipelines = [p for p, own in zip(pipelines, lip_models, strict=True) if own == lip_models[0]]
     write_model(run.model, Model(pipelines, Calibration.fit(held_out)))
 
 

@@ -13,6 +13,7 @@ from lipread.common.storage import read_tensors, write_tensors
 from lipread.common.targets import check_allowed
 from lipread.errors import InputError
 from lipread.features import build_features
+from lipread.lips.store import FORMER_MODEL, SHIPPED_MODEL
 from lipread.prediction.calibration import Calibration
 from lipread.prediction.migration import FamiliarityPipeline, migrated_facts, migrated_tensors
 from lipread.prediction.model import Model
@@ -21,7 +22,7 @@ from lipread.recognisers import build_recogniser
 
 MODEL_FORMAT = 3
 NAME = "model.safetensors"
-_LIPS = "lips/file"  # the bytes of a custom lip model
+_LIPS = "lips/file"  # the bytes of a lip model that is custom, or whose contours the model reads
 
 
 def write_model(path: Path, model: Model) -> None:
@@ -34,8 +35,9 @@ def write_model(path: Path, model: Model) -> None:
             pipeline.facts | {"words": pipeline.words, "width": pipeline.recogniser.width}
         )
 
-    def packed(lip_model: str) -> str:
-        tensors[_LIPS] = torch.from_numpy(np.fromfile(Path(lip_model).expanduser(), np.uint8))
+    def packed(lip_model: str | None) -> str | None:
+        file = Path(lip_model or SHIPPED_MODEL).expanduser()
+        tensors[_LIPS] = torch.from_numpy(np.fromfile(file, np.uint8))
         return lip_model
 
     _with_lip_model(pipelines[0]["features"], packed)
@@ -56,6 +58,9 @@ def read_model(path: Path, device: torch.device | str = "cpu") -> Model:
             if facts["format"] == 1:
                 tensors, facts = migrated_tensors(tensors), migrated_facts(facts)
             check_allowed(facts["pipelines"])
+            if _LIPS not in tensors:  # 0.2.0 packed only custom ones
+                for own in facts["pipelines"]:
+                    own["features"] = _with_lip_model(own["features"], _or_former)
             pipelines = [
                 _restored(own, _with_lip_model(own["features"], lip_model), tensors, _prefix(n))
                 for n, own in enumerate(facts["pipelines"])
@@ -96,11 +101,20 @@ def _file_of(folder: Path) -> Path:
     raise InputError(f"{folder}: it is not trained yet; give the training command again to resume")
 
 
-def _with_lip_model(settings: Any, change: Callable[[str], str]) -> Any:
-    """The settings, with the path of any custom lip model changed."""
+def _or_former(lip_model: str | None) -> str:
+    return lip_model or str(FORMER_MODEL)
+
+
+def _with_lip_model(settings: Any, change: Callable[[str | None], str | None]) -> Any:
+    """The settings, with the path changed of any lip model that no other can stand in for.
+
+    A steadied crop is much the same with any lip model, but each draws contours its own way.
+    """
     if not isinstance(settings, Mapping):
         return settings
-    return {
-        key: change(str(value)) if key == "lip_model" and value else _with_lip_model(value, change)
-        for key, value in settings.items()
-    }
+    changed = {key: _with_lip_model(value, change) for key, value in settings.items()}
+    path = settings.get("lip_model")
+    by_contour = settings.get("name") == "contours" or settings.get("region") == "contour"
+    if path or (by_contour and "_target_" not in settings):
+        changed["lip_model"] = change(path and str(path))
+    return changed

@@ -44,7 +44,11 @@ def test_words_are_read_from_the_contours_of_full_faces(faces, tmp_path, feature
     run = tmp_path / "run"
     accuracy = train(faces, run, f"features={features}")["accuracy"]
     assert accuracy >= 13 / 16  # chance does this well once in a hundred times
-    assert read_model(next(run.rglob("*.safetensors"))).pipelines[0].recogniser.width == width
+    pipeline = read_model(run).pipelines[0]
+    assert pipeline.recogniser.width == width
+    # Without its own copy of the lip model, it would be taken for a model of 0.2.0.
+    shipped = build_features(pipeline.facts["features"] | {"lip_model": None})
+    assert pipeline.features.source.recipe == shipped.source.recipe
 
 
 def model_of(folder, framed):
