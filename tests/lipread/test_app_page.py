@@ -120,7 +120,7 @@ def test_teach_talk_correct_and_restart(browser, tmp_path):
     expect(page.get_by_role("alertdialog", name="lipread has stopped")).to_be_visible()
     assert len(list(folder.glob("*/*.mov"))) == takes + 1
     assert lipread.load(folder).words == [THANKS, WATER]
-    film(tmp_path / "camera.y4m", "one", take=1)
+    film(tmp_path / "camera.y4m", "one", take=2)
     with app(folder) as second:
         page.goto(second)
         expect(said).to_have_text(WATER)

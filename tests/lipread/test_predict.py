@@ -106,7 +106,7 @@ def test_each_word_of_a_recording_is_found(model, tmp_path):
 
 
 def test_frames_from_python_give_the_answer_of_their_file(model, tmp_path):
-    images = np.concatenate([padded(said(word), 25) for word in ("two", "four", "one")])
+    images = np.concatenate([padded(said(word, 7), 25) for word in ("two", "four", "one")])
     clip = film(tmp_path / "clip.mp4", images)
     answer, frames = model.predict(clip), list(read_frames(clip))
     assert answer.label == "two ? one"
