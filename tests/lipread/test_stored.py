@@ -26,5 +26,7 @@ def scores_of(run, clip):
 def test_a_stored_run_reads_a_clip_as_it_did(run):
     expected = json.loads((run / "expected.json").read_text())
     clip = run.parent / expected["clip"]
-    assert scores_of(run, clip) == pytest.approx(expected["scores"], rel=1e-3)
+    # Tracked contours differ a little between versions of OpenCV, and more between lip models.
+    tolerance = expected.get("tolerance")
+    assert scores_of(run, clip) == pytest.approx(expected["scores"], rel=1e-3, abs=tolerance)
     assert json.loads(command("predict", run, clip, "--json"))[0]["label"] == expected["label"]
