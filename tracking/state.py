@@ -102,9 +102,8 @@ class TrackerState:
         faces = self._find_faces(time, image, _FOUND)
         if self.close_up:
             return find_close_up(self.model, image, _FIRM if known else _FOUND) / _size(image)
-        if (
-            known and not was_close_up
-        ):  # a far smaller face may have been there all along, uncounted
+        # A far smaller face may have been there all along, uncounted.
+        if known and not was_close_up:
             faces = faces[self._sizes(faces, image) > _SMALLER]
         if known and len(faces) <= len(self.bystanders):  # somebody is missing
             return faces[self._is_followed(faces)]
